@@ -15,8 +15,8 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.checks.monitoring.baselines import DAY, Earlier
-from airflow_dq_provider.checks.monitoring.columns import Narrowing
+from airflow_dq_provider.checks.monitoring.baselines import DAY, TableHistory
+from airflow_dq_provider.checks.monitoring.columns import ColumnFilter
 from airflow_dq_provider.checks.monitoring.findings import Case
 from airflow_dq_provider.checks.monitoring.incidents import Verdicts
 from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
@@ -77,7 +77,7 @@ def profiles_of(spark: SparkSession, table: DailyTable, planted_days: Sequence[d
     first, end = partitions[planted_days[0]], _start_of(max(table.days)) + 2 * DAY
     with run_settings(spark, settings):
         tables = Tables(spark, settings, end, {}, lambda _: first)
-        survey = partial(surveyed, plan=Plan(Narrowing(), [PARTITION_COLUMN], end))
+        survey = partial(surveyed, plan=Plan(ColumnFilter(), [PARTITION_COLUMN], end))
         plan = measure_partitions(tables, UNTOUCHED, [first], {0: survey})[0][first]
         profiles: dict[str, dict[date, Profile]] = defaultdict(dict)
         for (kind, name), days in versions.items():
@@ -101,7 +101,7 @@ def replayed(profiles: Profiles, days: Sequence[date], *, is_daily_run: bool) ->
             for each in before
             if each >= min(untouched)
         ]
-        earlier = Earlier(history, _start_of(day), DAY, frozenset())
+        earlier = TableHistory(history, _start_of(day), DAY, frozenset())
         versions = {kind: each[day] for kind, each in profiles.items() if day in each} or {UNTOUCHED: empty_profile()}
         verdicts = {kind: _judged(profile, day, earlier) for kind, profile in versions.items()}
         tally.add(day, {kind: dict(_failures(each)) for kind, each in verdicts.items()})
@@ -110,7 +110,7 @@ def replayed(profiles: Profiles, days: Sequence[date], *, is_daily_run: bool) ->
     return tally
 
 
-def _judged(profile: Profile, day: date, earlier: Earlier) -> Verdicts:
+def _judged(profile: Profile, day: date, earlier: TableHistory) -> Verdicts:
     case = Case(profile, _start_of(day), earlier, ZoneInfo("UTC"), PARTITION_COLUMN.__ne__, partition=str(day))
     return Verdicts.of(case, dict.fromkeys(Monitor, Severity.WARNING))
 

@@ -50,6 +50,7 @@ SHAPES = {
     "wide": Shape(400_000, 500),
     "wide-no-key": Shape(400_000, 500, has_key=False),
     "medium": Shape(1_000_000, 20),
+    "modest": Shape(50_000, 20),
     "small": Shape(2_000, 20),
     **{f"{count}-tables": Shape(200, 10, tables=count, earlier_days=8) for count in (30, 300)},
 }

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from random import Random
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.checks.monitoring.baselines import DAY, Earlier
+from airflow_dq_provider.checks.monitoring.baselines import DAY, TableHistory
 from airflow_dq_provider.checks.monitoring.findings import Case
 from airflow_dq_provider.checks.monitoring.incidents import Verdicts
 from airflow_dq_provider.results.profiles import ProfiledSlice, empty_profile
@@ -28,7 +28,7 @@ def alarms(profiles, *, after, severity=Severity.WARNING, partition="a day"):
     for number, today in enumerate(profiles):
         moment, findings = START + number * DAY, None
         if number >= after:
-            case = Case(today, moment, Earlier(history, moment, DAY, critical), ZoneInfo("UTC"), bool, partition)
+            case = Case(today, moment, TableHistory(history, moment, DAY, critical), ZoneInfo("UTC"), bool, partition)
             verdicts = Verdicts.of(case, dict.fromkeys(Monitor, severity))
             findings = {monitor: verdicts.subjects(monitor) for monitor in Monitor}
             failed.append(" ".join(verdicts.reported))

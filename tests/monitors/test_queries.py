@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from airflow_dq_provider.checks.monitoring import profiling
-from airflow_dq_provider.checks.monitoring.columns import Narrowing
+from airflow_dq_provider.checks.monitoring.columns import ColumnFilter
 from airflow_dq_provider.engine.checking.by_partition import as_check
 from airflow_dq_provider.engine.checking.measurer import Measurer
 from airflow_dq_provider.engine.checking.rounds import judge
@@ -18,7 +18,7 @@ from airflow_dq_provider.settings.settings import Settings
 from tests.monitors.shop import TODAY, orders
 
 NOW = datetime(2024, 3, 7, tzinfo=UTC)
-PLAN = profiling.Plan(Narrowing(), (), NOW, segment_columns=["country", "paid"], keys=["order_id"], latest_rows=300)
+PLAN = profiling.Plan(ColumnFilter(), (), NOW, segment_columns=["country", "paid"], keys=["order_id"], latest_rows=300)
 
 
 @pytest.fixture

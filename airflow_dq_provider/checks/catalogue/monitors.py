@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 
 from airflow_dq_provider.checks.base import CheckConfig, Evaluation, Outcome
-from airflow_dq_provider.checks.monitoring.columns import Narrowing
+from airflow_dq_provider.checks.monitoring.columns import ColumnFilter
 from airflow_dq_provider.checks.monitoring.findings import USUAL_SCHEMA_CHANGES, SchemaChange
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.table import Table
@@ -32,8 +32,8 @@ class LooksAsUsual(CheckConfig):
         return self
 
     @property
-    def narrowing(self) -> Narrowing:
-        return Narrowing(self.columns, self.ignored_columns)
+    def column_filter(self) -> ColumnFilter:
+        return ColumnFilter(self.columns, self.ignored_columns)
 
     @property
     def names_its_columns(self) -> bool:

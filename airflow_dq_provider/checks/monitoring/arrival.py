@@ -13,7 +13,7 @@ from functools import partial
 from itertools import pairwise
 from statistics import median
 
-from airflow_dq_provider.checks.monitoring.baselines import DAY, LASTING, Baseline, Slice
+from airflow_dq_provider.checks.monitoring.baselines import DAY, REPORTS_UNTIL_NORMAL, Baseline, Slice
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, subject_of
 from airflow_dq_provider.checks.monitoring.forecasts import WEEK, Point, count_surprise
 from airflow_dq_provider.checks.sql.bounds import Bounds
@@ -23,10 +23,11 @@ from airflow_dq_provider.rules.monitors import Monitor
 # The `repeats` monitor needs this many earlier slices (partitions or runs) to know how many duplicate rows are usual.
 FEWEST_FOR_REPEATS = 3
 
+# Row counts are compared as logarithms. A count is reported only if it is off by more than this, a factor of 1.15.
 _LEAST_VOLUME_CHANGE = math.log(1.15)
 # Pure chance makes a row count of N vary with a variance of N (Poisson). A table whose counts have been steadier than
 # that is judged more strictly, but its variance is never put below this share of N.
-_STEADIEST = 0.05
+_LEAST_VARIANCE_SHARE = 0.05
 # A time column's newest value is reported as late only if it lags by more than this share of the time between
 # partitions or runs, or of a day if that is shorter. That is 1.5 hours for a daily table.
 _LEAST_DELAY = 1 / 16
@@ -34,6 +35,7 @@ _LEAST_DELAY = 1 / 16
 # daily table), the monitor `freshness` reports it. A smaller lag is reported by `day_end`.
 _STALE_DELAY = 0.75
 _NEARLY_ALWAYS = 0.9
+# With under two weeks of history, a day is compared with the days that resemble it, if there are at least this many.
 _FEWEST_DAYS_ALIKE = 5
 _NESTED = ("array", "map", "struct", "variant")  # Columns of these types are not compared in looking for repeated rows.
 
@@ -62,9 +64,12 @@ def delays(case: Case) -> list[Finding]:
     limit, step = limit_among([len(case.today["newest"])]), case.earlier.step.total_seconds()
 
     def test(column: str, baseline: Baseline) -> Finding | None:
-        known = [(each, each.profile["newest"][column]) for each in baseline.filled if column in each.profile["newest"]]
+        known = [
+            (each, each.profile["newest"][column]) for each in baseline.with_rows if column in each.profile["newest"]
+        ]
         moves = [later > earlier for (_, earlier), (_, later) in pairwise(known)]
         usual = baseline.forecast([Point(each.age, each.moment.timestamp() - newest) for each, newest in known])
+        # A column whose newest value seldom advances, such as a date of birth, says nothing about new data.
         if not usual or sum(moves) < len(moves) / 2:
             return None
         newest, due = case.today["newest"][column], case.moment.timestamp() - usual.expected
@@ -93,12 +98,13 @@ def _duration(seconds: float) -> str:
 
 
 def volume(case: Case) -> list[Finding]:
+    """Report an unusual number of rows, or for a table that only grows, an unusual number of new rows."""
     return case.judged(Monitor.VOLUME, "", lambda baseline: _rows(case, baseline) or _added_rows(case, baseline))
 
 
 def usual_rows(case: Case) -> Bounds | None:
     """The range of row counts that the `volume` monitor would pass, which charts draw as a band."""
-    slices = case.earlier.judged(subject_of(Monitor.VOLUME), lambda baseline: baseline) or case.earlier.everything
+    slices = case.earlier.judged(subject_of(Monitor.VOLUME), lambda baseline: baseline) or case.earlier.all_slices
     found = _range_of(slices, _volume_points(slices))
     return found and Bounds(Decimal(found[1]), Decimal(found[2]))
 
@@ -115,7 +121,7 @@ def _volume_points(baseline: Baseline) -> list[Point]:
     alike = baseline.same_weekday(baseline.slices, fewest=1)
     is_day_off = sum(not each.profile["rows"] for each in alike) > len(alike) / 2
     return [
-        _count_point(each.age, each.profile["rows"]) for each in (baseline.slices if is_day_off else baseline.filled)
+        _count_point(each.age, each.profile["rows"]) for each in (baseline.slices if is_day_off else baseline.with_rows)
     ]
 
 
@@ -163,7 +169,7 @@ def _range_of(baseline: Baseline, points: Sequence[Point]) -> tuple[float, int, 
     # Some tables, such as one with a row for each shop, vary far less than random arrivals would. `steadiness` is the
     # row counts' real variance as a share of the variance of random arrivals. A low value narrows the range that
     # passes.
-    steadiness = min(1.0, max(_STEADIEST, usual.deviation(limit) ** 2 / usual.noise))
+    steadiness = min(1.0, max(_LEAST_VARIANCE_SHARE, usual.deviation(limit) ** 2 / usual.noise))
 
     def is_unusual(count: int) -> bool:
         value = _count_point(0, count).value
@@ -173,6 +179,7 @@ def _range_of(baseline: Baseline, points: Sequence[Point]) -> tuple[float, int, 
         is_far = usual.surprise(value, by_chance, limit) > limit
         return is_far or (bool(like_today) and _is_beyond(like_today, count, limit))
 
+    # The ends of the passing range are found by binary search, downwards and upwards from the expected count.
     middle = round(expected)
     low = middle - bisect_left(range(middle, -1, -1), True, key=is_unusual) + 1
     return expected, min(low, middle), middle + max(bisect_left(range(middle, 2**62), True, key=is_unusual) - 1, 0)
@@ -204,6 +211,7 @@ def _is_beyond(values: Sequence[float], count: int, limit: float) -> bool:
 
 
 def _count_point(age: int, count: int) -> Point:
+    """A row count as the logarithm that is forecast. Half a row is added, so that a count of 0 has a logarithm."""
     return Point(age, math.log(count + 0.5), 1 / (count + 0.5))
 
 
@@ -222,7 +230,10 @@ def repeats(case: Case) -> list[Finding]:
         known = [each for each in baseline.since_accepted if key in each.profile["repeats"]]
         if len(known) < (1 if baseline.new_level_age is not None else FEWEST_FOR_REPEATS):
             return None
-        shares = sorted(each.profile["repeats"][key] / each.profile["rows"] for each in _ordinary(known, key))
+        shares = sorted(
+            each.profile["repeats"][key] / each.profile["rows"] for each in _without_double_loads(known, key)
+        )
+        # If earlier data had some duplicates too, today's must be at least 10, and far above the worst earlier share.
         if shares[-1] and (count < 10 or count / rows < min(5 * shares[-1], shares[-1] + 0.25)):
             return None
         what = f"the {key} of another row" if key != WHOLE_ROW else "another row in every column"
@@ -237,12 +248,12 @@ def repeats(case: Case) -> list[Finding]:
     return [each for key, count in counts for each in case.judged(Monitor.REPEATS, key, partial(test, key, count))]
 
 
-def _ordinary(slices: Sequence[Slice], key: str) -> Sequence[Slice]:
+def _without_double_loads(slices: Sequence[Slice], key: str) -> Sequence[Slice]:
     """The earlier partitions or runs, without the few whose many duplicates suggest that they were loaded twice.
 
     A first run measures old partitions without judging them, so such partitions can be in the history. They would make
     duplicates look normal.
     """
     usual = [each for each in slices if each.profile["repeats"][key] < max(5, 0.05 * each.profile["rows"])]
-    is_rare = len(slices) - len(usual) < LASTING and len(usual) >= _NEARLY_ALWAYS * len(slices) - 0.5
+    is_rare = len(slices) - len(usual) < REPORTS_UNTIL_NORMAL and len(usual) >= _NEARLY_ALWAYS * len(slices) - 0.5
     return usual if usual and is_rare else slices

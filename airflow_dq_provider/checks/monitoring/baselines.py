@@ -19,11 +19,13 @@ T = TypeVar("T")
 
 DAY = timedelta(days=1)
 # A monitor that is not critical takes a change as the new normal once it has reported the change this many times.
-LASTING = 4
-_FEWEST_SLICES = 5
+REPORTS_UNTIL_NORMAL = 4
+_FEWEST_SLICES = 5  # A forecast needs this many earlier partitions or runs, unless they are days.
 
 
 class Slice(NamedTuple):
+    """One earlier partition or run, with the summary (profile) of its data."""
+
     # How many periods, such as days, this slice (a partition or run) lies before the one that is being checked. It is
     # negative for a later slice.
     age: int
@@ -50,11 +52,11 @@ class Baseline:
         return WEEK if self.is_daily else _FEWEST_SLICES
 
     @cached_property
-    def filled(self) -> list[Slice]:
+    def with_rows(self) -> list[Slice]:
         return [each for each in self.slices if each.profile["rows"]]
 
     @cached_property
-    def glance(self) -> list[Slice]:
+    def latest_alike(self) -> list[Slice]:
         """The latest three partitions or runs that had rows, on the weekday that is being checked if possible.
 
         They allow a quick test: if today's value is near theirs, the monitor passes without computing a forecast.
@@ -63,7 +65,8 @@ class Baseline:
 
     @property
     def since_accepted(self) -> list[Slice]:
-        return [each for each in self.filled if self.new_level_age is None or each.age <= self.new_level_age]
+        """The partitions or runs with rows, from the one whose change a user last accepted on. All, if none was."""
+        return [each for each in self.with_rows if self.new_level_age is None or each.age <= self.new_level_age]
 
     def same_weekday(self, slices: Sequence[Slice], fewest: int = 2) -> list[Slice]:
         """Keep only the earlier partitions or runs that fall on the same weekday as the one that is being checked.
@@ -79,7 +82,7 @@ class Baseline:
         return forecast(points, is_daily=self.is_daily, new_level_age=self.new_level_age)
 
 
-class Earlier:
+class TableHistory:
     """The history that monitors compare with: the stored summaries of a table's partitions or runs before `moment`."""
 
     def __init__(
@@ -109,26 +112,27 @@ class Earlier:
         self.slices = [Slice(round((moment - e.moment) / self.step), e.moment, e.profile) for e in self._rows]
         self._flags = [_monitor_by_subject(each.findings or {}) for each in self._rows]
         self._times_flagged = Counter(subject for flags in self._flags for subject in flags)
-        self.everything = Baseline(self.slices[-HISTORY_LENGTH:], self.is_daily)
+        # The history with its unusual partitions or runs left in.
+        self.all_slices = Baseline(self.slices[-HISTORY_LENGTH:], self.is_daily)
 
     def judged(self, subject: str, test: Callable[[Baseline], T | None]) -> T | None:
         """Run a monitor's `test` against the earlier partitions or runs that count as normal, and return what it finds.
 
         `subject` names one measurement, such as `nulls:price`. The partitions or runs in which it was reported as
-        unusual are left out, so that bad days do not become the norm. But once it has been reported `LASTING` times,
-        and never by a critical monitor, the change may be permanent. A finding then counts only if `test` also finds
-        something with those days included, so both the old and the new level pass.
+        unusual are left out, so that bad days do not become the norm. But once it has been reported
+        `REPORTS_UNTIL_NORMAL` times, and never by a critical monitor, the change may be permanent. A finding then
+        counts only if `test` also finds something with those days included, so both the old and the new level pass.
         """
         if not self._times_flagged[subject] and subject not in self._accepted_at:
-            return test(self.everything)
+            return test(self.all_slices)
         accepted_at = self._accepted_at.get(subject)
         flagged = [(each, flags.get(subject)) for each, flags in zip(self.slices, self._flags, strict=True)]
         good = [each for each, monitor in flagged if not monitor or each.moment == accepted_at]
         new_level_age = next((each.age for each in good if each.moment == accepted_at), None)
         found = test(Baseline(good[-HISTORY_LENGTH:], self.is_daily, new_level_age))
         reports = [monitor for each, monitor in flagged if monitor and (not accepted_at or each.moment > accepted_at)]
-        has_lasted = len(reports) >= LASTING and self._critical.isdisjoint(reports)
-        return None if found and has_lasted and not test(self.everything) else found
+        has_lasted = len(reports) >= REPORTS_UNTIL_NORMAL and self._critical.isdisjoint(reports)
+        return None if found and has_lasted and not test(self.all_slices) else found
 
 
 def _monitor_by_subject(findings: Mapping[str, Sequence[str]]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.sql.columns import NUMBERS, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.results.profiles import Profile
 
-LONGEST_VALUE = 60
+LONGEST_VALUE = 60  # Values are counted by at most this many of their first characters.
 # A value that looks personal is stored as this prefix and four hexadecimal digits of its hash. That is enough to tell a
 # column's few values apart, and too little to identify a person.
 _MASK = "***"
@@ -27,7 +27,7 @@ _TIME_WORDS = frozenset(("time", "timestamp", "datetime", "ts", "at", "date"))
 
 
 @dataclass(frozen=True)
-class Narrowing:
+class ColumnFilter:
     """The glob patterns that choose which columns monitors watch and which they ignore.
 
     A pattern that matches a struct also matches its fields.
@@ -113,9 +113,11 @@ def is_masked(label: str) -> bool:
     return label.startswith(_MASK)
 
 
-def as_shown(label: str) -> str:
+def for_details(label: str) -> str:
+    """A stored value as a result's details give it: `***` for a personal one, and otherwise the value."""
     return _MASK if is_masked(label) else label
 
 
-def shown(label: str) -> str:
+def for_message(label: str) -> str:
+    """A stored value as a message gives it: `***` for a personal one, and otherwise the value in quotes."""
     return _MASK if is_masked(label) else repr(label)

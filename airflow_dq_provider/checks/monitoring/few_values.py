@@ -12,7 +12,7 @@ from statistics import NormalDist, median
 
 from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.monitoring.baselines import Baseline, Slice
-from airflow_dq_provider.checks.monitoring.columns import as_shown, shown
+from airflow_dq_provider.checks.monitoring.columns import for_details, for_message
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
 from airflow_dq_provider.checks.monitoring.profiling import MOST_VALUES
 from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
@@ -20,10 +20,10 @@ from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _NEARLY_ALWAYS = 0.9
-_LATEST = 3
+_RECENT_SLICES = 3
 # Pure chance makes a count of N rows vary with a variance of N. If a value's count has been steadier than that, its
 # absence is reported more readily, but its variance is never put below this share of N.
-_STEADIEST = 0.01
+_LEAST_VARIANCE_SHARE = 0.01
 _MOST_NAMED = 5
 # A column that has had more distinct values than this probably has rare ones that were not seen yet. So a new value in
 # only a few rows is not reported. The second limit is for columns of numbers.
@@ -56,7 +56,7 @@ def _judged_columns(case: Case) -> list[str]:
     """
     found = []
     for column, counts in case.today["values"].items():
-        known = [each.profile["values"][column] or {} for each in _counted(case.earlier.everything.filled, column)]
+        known = [each.profile["values"][column] or {} for each in _counted(case.earlier.all_slices.with_rows, column)]
         has_one_at_a_time = bool(known) and median(map(len, known)) == 1
         is_of_calendar = names.calendar_range(column) or names.moves_with_time(column)
         has_moved = has_one_at_a_time and len({min(each) for each in known if len(each) == 1}) > 1
@@ -83,12 +83,13 @@ def _counts(each: Slice, column: str) -> Mapping[str, int]:
 
 
 def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> Finding | None:
-    known, counts = _counted(baseline.filled, column), today["values"][column]
+    """Report the column's values that have vanished or appeared, or that it suddenly has too many to count."""
+    known, counts = _counted(baseline.with_rows, column), today["values"][column]
     if len(known) < baseline.needed:
         return None
     if counts is None:
         most = max(len(_counts(each, column)) for each in known)
-        had_many = any(each.profile["values"].get(column, {}) is None for each in baseline.filled[-_LATEST:])
+        had_many = any(each.profile["values"].get(column, {}) is None for each in baseline.with_rows[-_RECENT_SLICES:])
         message = f"{column} has more than {MOST_VALUES} different values; it had at most {most}"
         return None if had_many or most > MOST_VALUES / 2 else Finding(Monitor.VALUES, column, message)
     # The values were counted in a sample. Multiplying a count by `scale` estimates the count in all of the checked
@@ -97,15 +98,16 @@ def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> F
     gone = _vanished(counts, column, known, baseline, limit)
     new = _appeared(counts, column, known)
     parts = [
-        f"no rows with {shown(value)}, of which about {rows * scale:,.0f} were expected" for value, rows in gone.items()
+        f"no rows with {for_message(value)}, of which about {rows * scale:,.0f} were expected"
+        for value, rows in gone.items()
     ]
     parts += [
-        f"the new value {shown(value)} in {percent(n / sum(counts.values()))} of rows" for value, n in new.items()
+        f"the new value {for_message(value)} in {percent(n / sum(counts.values()))} of rows" for value, n in new.items()
     ]
     if not parts:
         return None
     more = f", and {len(parts) - _MOST_NAMED} more such values" if len(parts) > _MOST_NAMED else ""
-    details = {"vanished": [*map(as_shown, gone)], "appeared": [*map(as_shown, new)]}
+    details = {"vanished": [*map(for_details, gone)], "appeared": [*map(for_details, new)]}
     rows = max(sum(gone.values()), sum(new.values())) * scale
     return Finding(Monitor.VALUES, column, f"{column} has {', '.join(parts[:_MOST_NAMED])}{more}", details, rows=rows)
 
@@ -119,14 +121,15 @@ def _vanished(
     """
     found, alike, total = {}, baseline.same_weekday(known), sum(counts.values())
     accepted = [each for each in known if each.age == baseline.new_level_age]
-    for value in {value for each in alike[-_LATEST:] for value in _counts(each, column)} - counts.keys():
+    for value in {value for each in alike[-_RECENT_SLICES:] for value in _counts(each, column)} - counts.keys():
 
         def presence(slices: Sequence[Slice], value: str = value) -> float:
             return sum(value in _counts(each, column) for each in slices) / len(slices)
 
+        # A value is missed only if it was there on nearly every day, or on each of at least four of these weekdays.
         is_of_every_day = presence(known) >= _NEARLY_ALWAYS
         regular = known if is_of_every_day else alike
-        if presence(alike) < (0.75 if is_of_every_day else 1) or presence(regular[-_LATEST:]) < 0.5:
+        if presence(alike) < (0.75 if is_of_every_day else 1) or presence(regular[-_RECENT_SLICES:]) < 0.5:
             continue
         if (not is_of_every_day and len(alike) < 4) or (accepted and not presence(accepted)):
             continue
@@ -140,7 +143,7 @@ def _vanished(
             (new - old * of_new / of_old) ** 2 / (old + new + 1) for (old, of_old), (new, of_new) in pairwise(seen)
         ]
         dispersion = max(
-            sum(sorted(steps)[: max(len(steps) - 2, 1)]) / max(len(steps) - 2, 1), _STEADIEST + 1 / len(seen)
+            sum(sorted(steps)[: max(len(steps) - 2, 1)]) / max(len(steps) - 2, 1), _LEAST_VARIANCE_SHARE + 1 / len(seen)
         )
         dispersion = max(dispersion, 1) if _is_a_number(value) else dispersion
         # `rarity` is minus the logarithm of the probability that the value gets no rows by chance. Its count is
@@ -163,7 +166,7 @@ def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) ->
     has at least 5 rows, and three times as many as new values usually have.
     """
     slices_with: Counter[str] = Counter()
-    debuts = []
+    debuts = []  # For each value that was first seen in the later half of the history, how many rows it had then.
     for place, each in enumerate(known):
         before = _counts(each, column)
         debuts += [count for value, count in before.items() if value not in slices_with and place >= len(known) / 2]
@@ -179,11 +182,13 @@ def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) ->
 
 
 def _matters(observed: float, expected: float) -> bool:
+    """Whether a value's share of the rows has moved enough to report: by 5 points, or by 1 point and a factor of 2."""
     small, large = sorted((observed, expected))
     return large - small >= 0.05 or (large - small >= 0.01 and large >= 2 * small)
 
 
 def _shift(today: Profile, column: str, limit: float, baseline: Baseline) -> Finding | None:
+    """Report the column's values whose share of the rows is unusual today."""
     counts = today["values"][column] or {}
     total, shifted = sum(counts.values()), {}
     for value, count in counts.items():
@@ -198,9 +203,10 @@ def _shift(today: Profile, column: str, limit: float, baseline: Baseline) -> Fin
         return None
     worst = sorted(shifted.items(), key=lambda item: -abs(item[1][0] - item[1][1]))[:_MOST_NAMED]
     parts = [
-        f"{shown(value)} in {percent(now)} of rows (expected about {percent(usual)})" for value, (now, usual) in worst
+        f"{for_message(value)} in {percent(now)} of rows (expected about {percent(usual)})"
+        for value, (now, usual) in worst
     ]
     value, (now, usual) = worst[0]
-    details = {"value": as_shown(value), "observed": rounded(now), "expected": rounded(usual)}
+    details = {"value": for_details(value), "observed": rounded(now), "expected": rounded(usual)}
     rows = abs(now - usual) / max(1 - usual, 0.01) * today["rows"]
     return Finding(Monitor.MIX, column, f"{column} is {', '.join(parts)}", details, rows=rows)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.checks.monitoring.baselines import Baseline, Earlier
+from airflow_dq_provider.checks.monitoring.baselines import Baseline, TableHistory
 from airflow_dq_provider.checks.monitoring.forecasts import limit_for
 from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
@@ -22,6 +22,8 @@ USUAL_SCHEMA_CHANGES: tuple[SchemaChange, ...] = ("added", "removed", "retyped")
 
 @dataclass(frozen=True)
 class Finding:
+    """One unusual thing that a monitor found, such as a column with too many nulls."""
+
     monitor: Monitor
     column: str  # The column that is unusual. It is empty if the finding is about the whole table.
     message: str
@@ -47,6 +49,7 @@ class Finding:
 
 
 def subject_of(monitor: Monitor, column: str = "") -> str:
+    """The name, such as `nulls:price`, under which the history records that a measurement was unusual."""
     return f"{monitor}:{column}"
 
 
@@ -56,18 +59,20 @@ class Case:
 
     today: Profile
     moment: datetime
-    earlier: Earlier
+    earlier: TableHistory
     zone: ZoneInfo
     is_watched: Callable[[str], bool]
     # The checked partition as messages name it, such as `day=2024-03-01`, or None if there is none.
     partition: str | None = None
     types_are_guessed: bool = False  # True for CSV and JSON files with no declared schema.
+    # True if the column names come from a CSV file's first line, which is a row of data if the header was lost.
     names_may_be_cells: bool = False
-    may_be_empty: bool = False
+    may_be_empty: bool = False  # True if the table has `allow_empty` in `dq_tables`.
     # The kinds of schema change, such as "added", that at least one of the table's rules watches for.
     schema_changes: Collection[SchemaChange] = USUAL_SCHEMA_CHANGES
 
     def judged(self, monitor: Monitor, column: str, test: Callable[[Baseline], Finding | None]) -> list[Finding]:
+        """Run a monitor's `test` of one column against the normal part of the history. Returns its finding, if any."""
         subject = subject_of(monitor, column)
         found = self.earlier.judged(subject, test)
         return [replace(found, subject=subject)] if found else []

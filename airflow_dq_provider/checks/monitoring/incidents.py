@@ -19,11 +19,11 @@ from airflow_dq_provider.rules.rule import Severity
 
 _MOST_IN_A_MESSAGE = 5
 _MOST_IN_A_RESULT = 50
-_WEIGHT = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
+_SEVERITY_RANK = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
 # These monitors find that rows are missing or extra, which changes what all other monitors measure. So their findings
 # can be reported as the cause of other findings.
-_OF_ROWS = (Monitor.FRESHNESS, Monitor.DAY_END, Monitor.REPEATS, Monitor.VOLUME, Monitor.VALUES, Monitor.MIX)
-_OF_COLUMNS = (Monitor.NULLS, Monitor.VALUES, Monitor.MIX, Monitor.SCALE)
+_MONITORS_OF_ROWS = (Monitor.FRESHNESS, Monitor.DAY_END, Monitor.REPEATS, Monitor.VOLUME, Monitor.VALUES, Monitor.MIX)
+_MONITORS_OF_COLUMNS = (Monitor.NULLS, Monitor.VALUES, Monitor.MIX, Monitor.SCALE)
 _DETECTORS: Sequence[Callable[[Case], list[Finding]]] = (
     schema_changes,
     arrival.delays,
@@ -60,8 +60,8 @@ class Verdicts:
         # A finding is treated as a side effect only of one that is at least as severe. Otherwise a critical finding
         # could hide behind a warning, and the run would pass when it should fail. A muted monitor fails no run, so it
         # counts as a warning at most.
-        weights = {monitor: _WEIGHT[severity] for monitor, severity in severities.items()}
-        weights |= {monitor: min(weights[monitor], _WEIGHT[Severity.WARNING]) for monitor in muted}
+        weights = {monitor: _SEVERITY_RANK[severity] for monitor, severity in severities.items()}
+        weights |= {monitor: min(weights[monitor], _SEVERITY_RANK[Severity.WARNING]) for monitor in muted}
         for finding in _causes_first(found):
             weight = weights[finding.monitor]
             cause = next(
@@ -102,11 +102,11 @@ class Verdicts:
                 return f"unusual, but reported with its cause by the monitor '{cause}'"
         if not self.case.today["rows"]:
             return None if monitor is Monitor.FRESHNESS else "there are no rows to judge"
-        if monitor in _OF_COLUMNS and not self.case.today["nulls"]:
+        if monitor in _MONITORS_OF_COLUMNS and not self.case.today["nulls"]:
             return "no column is watched; check monitor_columns and monitor_ignore against the table's columns"
-        everything = self.case.earlier.everything
+        everything = self.case.earlier.all_slices
         needed = {Monitor.SCHEMA: 1, Monitor.REPEATS: arrival.FEWEST_FOR_REPEATS}.get(monitor, everything.needed)
-        if (count := len(everything.filled)) < needed:
+        if (count := len(everything.with_rows)) < needed:
             return f"too little history: this monitor needs {needed} earlier slices, and has {count}"
         return None
 
@@ -138,11 +138,12 @@ def _causes_first(found: Collection[Finding]) -> list[Finding]:
 
 
 def _explains(cause: Finding, finding: Finding) -> bool:
+    """Whether `finding` could be a mere side effect of `cause`."""
     if cause.monitor is finding.monitor:
         return cause.monitor in (Monitor.REPEATS, Monitor.FRESHNESS, Monitor.DAY_END)
     if finding.column and finding.column == cause.column:
         return True
-    return cause.monitor in _OF_ROWS and not finding.stands_alone
+    return cause.monitor in _MONITORS_OF_ROWS and not finding.stands_alone
 
 
 def _message(found: Sequence[Finding], consequences: Sequence[Finding]) -> str:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from airflow_dq_provider.checks.monitoring.baselines import Baseline
-from airflow_dq_provider.checks.monitoring.columns import shown
+from airflow_dq_provider.checks.monitoring.columns import for_message
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
 from airflow_dq_provider.checks.monitoring.forecasts import share_surprise
 from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
@@ -12,7 +12,7 @@ from airflow_dq_provider.rules.monitors import Monitor
 
 _NEARLY_ALL = 0.9
 # Nulls in one segment, such as the rows of one country, are reported only if at least this share of its rows is null.
-_LEAST_LOSS = 0.4
+_LEAST_NULL_SHARE = 0.4
 
 
 def nulls(case: Case) -> list[Finding]:
@@ -27,6 +27,7 @@ def nulls(case: Case) -> list[Finding]:
 
 
 def _matters(observed: float, expected: float) -> bool:
+    """Whether a share of nulls has changed enough to report: by 10 points either way, or up to twice the usual."""
     return abs(observed - expected) >= 0.1 or observed >= max(2 * expected, expected + 0.0005)
 
 
@@ -48,10 +49,11 @@ def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float)
         (segment["rows"], by, value, segment["nulls"][column])
         for by, segments in today["segments"].items()
         for value, segment in segments.items()
-        if segment["nulls"].get(column, 0) >= _LEAST_LOSS * segment["rows"] and segment["rows"] < today["sampled_rows"]
+        if segment["nulls"].get(column, 0) >= _LEAST_NULL_SHARE * segment["rows"]
+        and segment["rows"] < today["sampled_rows"]
     ]
     for rows, by, value, count in sorted(lost, reverse=True):
-        known = [found for each in baseline.filled if (found := each.profile["segments"].get(by, {}).get(value))]
+        known = [found for each in baseline.with_rows if (found := each.profile["segments"].get(by, {}).get(value))]
         shares = sorted(each["nulls"].get(column, 0) / each["rows"] for each in known)
         if len(shares) < baseline.needed or _was_accepted(baseline, by, value, column):
             continue
@@ -63,7 +65,9 @@ def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float)
         elsewhere = (today["nulls"][column] - count) / (today["sampled_rows"] - rows)
         plausible = max(high, pooled, 3 * elsewhere)
         if plausible < count / rows / 2 and share_surprise(count, rows, plausible) > limit:
-            return _finding(column, count / rows, usual, f"the rows where {by} is {shown(value)}", {"segment": by})
+            return _finding(
+                column, count / rows, usual, f"the rows where {by} is {for_message(value)}", {"segment": by}
+            )
     return None
 
 
@@ -72,9 +76,9 @@ def _was_accepted(baseline: Baseline, by: str, value: str, column: str) -> bool:
 
     That is so if it was also often null there in the latest partition or run that was accepted with `dqctl accept`.
     """
-    accepted = (each.profile["segments"] for each in baseline.filled if each.age == baseline.new_level_age)
+    accepted = (each.profile["segments"] for each in baseline.with_rows if each.age == baseline.new_level_age)
     segments = (found for each in accepted if (found := each.get(by, {}).get(value)))
-    return any(each["nulls"].get(column, 0) >= _LEAST_LOSS / 2 * each["rows"] for each in segments)
+    return any(each["nulls"].get(column, 0) >= _LEAST_NULL_SHARE / 2 * each["rows"] for each in segments)
 
 
 def _finding(column: str, observed: float, expected: float, where: str, details: dict[str, str]) -> Finding:

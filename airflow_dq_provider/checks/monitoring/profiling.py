@@ -25,7 +25,7 @@ from airflow_dq_provider.checks.measures.unpivoted import (
     ValueCounts,
 )
 from airflow_dq_provider.checks.monitoring import columns as kinds
-from airflow_dq_provider.checks.monitoring.columns import Narrowing, column_types, label_of
+from airflow_dq_provider.checks.monitoring.columns import ColumnFilter, column_types, label_of
 from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, SINGLE_VALUES, TIMESTAMP, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, listed, literal, only, present, sql
@@ -49,7 +49,9 @@ _MOST_SEGMENT_CELLS = 1_500
 _MOST_SEGMENT_COLUMNS = 6
 _MOST_TIME_COLUMNS = 3
 _MOST_KEYS = 2
-_MOST_TELLING_COLUMNS = 8
+# Duplicate rows are first looked for in this many columns. All columns are compared only if those repeat.
+_COLUMNS_COMPARED_FIRST = 8
+# A first column that is not named like an id counts as a key only if its values differ in at least this many rows.
 _FEWEST_ROWS_OF_AN_UNNAMED_KEY = 100
 _LIKE_A_TIME = "____-__-_____:__%"  # A pattern of SQL's LIKE that matches a timestamp in ISO form.
 # An extra column that is null in every row. Counting its nulls along with those of the real columns gives the number of
@@ -61,7 +63,7 @@ _ALWAYS_NULL = Sql("CAST(NULL AS DOUBLE)")
 class Plan:
     """Which columns of a table the monitors measure, and how, as learnt from earlier runs or from a first sample."""
 
-    narrowing: Narrowing
+    column_filter: ColumnFilter
     # The table's partition columns, in lower case. They have one value in each partition, so they are not watched,
     # unless they hold timestamps.
     partition_columns: Collection[str]
@@ -76,17 +78,19 @@ class Plan:
     public: Collection[str] = ()
     # The text columns whose values are timestamps in ISO form, such as `2024-03-01T09:30:00`, whatever their names.
     times_as_text: Collection[str] = ()
+    # The columns, such as `country`, for each of whose values the nulls and numbers are also measured separately.
     segment_columns: Sequence[str] = ()
-    keys: Sequence[str] = ()
+    keys: Sequence[str] = ()  # The columns, such as `order_id`, whose values are expected not to repeat.
     # True if one of `keys` was found to have no duplicates. A duplicate row then shows as a duplicate key, so whole
     # rows need not be compared.
     has_unique_key: bool = False
     latest_rows: int = 0  # The number of rows in the latest earlier partition or run that had any, or 0 if unknown.
 
     def watched(self, table: Table) -> dict[str, Value]:
+        """The columns and struct fields whose values are measured, by their paths."""
         found = {}
         for name in column_types(table):
-            if self.narrowing.keeps(name):
+            if self.column_filter.keeps(name):
                 # A column that cannot be read, as when its type differs between files, is left out here. The schema
                 # monitor still watches its type.
                 with suppress(RuleError):
@@ -142,6 +146,7 @@ def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
         return plan
     share = _share(rows, max(_FEWEST_SURVEYED_ROWS, _SURVEYED_CELLS // len(discrete)))
     texts = {name: column for name, column in discrete.items() if column.kind is Kind.TEXT}
+    # For each text column, an extra one that is null unless the text is a timestamp. Its count tells how many are.
     time_marks = (only(literal(""), sql("{} LIKE {}", _as_text(each), _LIKE_A_TIME)) for each in texts.values())
     (found,) = yield (ValueCounts((*map(_as_text, discrete.values()), *time_marks), MOST_VALUES, share),)
     tallies: dict[str, Tally] = dict(zip(discrete, found, strict=False))
@@ -223,12 +228,14 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     watched = plan.watched(table)
     times, sample = _newest_times(watched, plan), _Sample(table, plan, watched)
     keys = {name: watched[name] for name in plan.keys if name in watched and watched[name].kind in SINGLE_VALUES}
-    repeats = {name: _later_copies(column, present(column)) for name, column in keys.items()}
+    repeats = {name: _repeated_keys(column, present(column)) for name, column in keys.items()}
     # Comparing whole rows is slow, so duplicates are first looked for in a key, or in a few columns of many values.
     # Rows that differ there cannot be duplicates. All columns are compared only if those few columns repeat.
     cells = [] if keys and plan.has_unique_key else _comparable_cells(table, plan)
     if cells:
-        repeats[WHOLE_ROW] = _repeated_rows(cells[:_MOST_TELLING_COLUMNS])
+        repeats[WHOLE_ROW] = _repeated_rows(cells[:_COLUMNS_COMPARED_FIRST])
+    # A table that was tiny last time is probably tiny today. The hint lets the engine answer all that follows with one
+    # query. The factor 1.5 leaves room for a busier day.
     most_fetched = _MOST_FETCHED_CELLS // max(len(watched), 1)
     if watched and not usual_rows and 0 < plan.latest_rows <= most_fetched / 1.5:
         whole_rows = [_repeated_rows(cells)] if cells else []
@@ -238,10 +245,7 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     profile = empty_profile()
     if not rows:
         return profile
-    profile["rows"], profile["types"] = rows, column_types(table)
-    profile["types"] |= dict.fromkeys(
-        {*table.mixed_columns} & {*table.readable_names} & {*profile["types"]}, SEVERAL_TYPES
-    )
+    profile["rows"], profile["types"] = rows, _types_as_read(table)
     profile["newest"] = {name: int(time) for name, time in zip(times, values, strict=False) if time is not None}
     profile["repeats"] = dict(zip(repeats, map(int, values[len(times) :]), strict=True))
     if profile["repeats"].get(WHOLE_ROW):
@@ -251,6 +255,15 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     if watched:
         sample.add_to(profile, *(yield sample.measures(usual_rows or rows)))
     return profile
+
+
+def _types_as_read(table: Table) -> dict[str, str]:
+    """Each column's type, or `SEVERAL_TYPES` for a column or struct whose type differs between the table's files."""
+    mixed = table.mixed_columns.keys() & table.readable_names
+    return {
+        name: SEVERAL_TYPES if mixed and (path := table.find(name)) and path[0].name in mixed else kind
+        for name, kind in column_types(table).items()
+    }
 
 
 class _Sample:
@@ -292,7 +305,7 @@ class _Sample:
         by_segment: dict[tuple[int, str | None], dict[int, Sums]] = defaultdict(dict)
         for (which, segment, place), cells in sums.items():
             by_segment[which, segment][place] = cells
-        whole = _added(each for (which, _), each in by_segment.items() if which == 0)
+        whole = _added_up(each for (which, _), each in by_segment.items() if which == 0)
         profile["sampled_rows"] = whole[0].nulls
         for place, name in enumerate(self._names, 1):
             profile["nulls"][name] = min(whole[place].nulls, whole[0].nulls)
@@ -320,7 +333,7 @@ class _Sample:
         return name not in self._plan.public and names.look_personal(tally.counts or ())
 
 
-def _added(segments: Iterable[Mapping[int, Sums]]) -> Mapping[int, Sums]:
+def _added_up(segments: Iterable[Mapping[int, Sums]]) -> Mapping[int, Sums]:
     """Add up the sums of several segments, such as all countries, to get each column's sums over all their rows."""
     totals: dict[int, Sums] = defaultdict(Sums)
     for segment in segments:
@@ -338,6 +351,7 @@ def _mean_and_deviation(cells: Sums) -> tuple[int, int]:
 
 
 def _share(rows: int, wanted_rows: int) -> float:
+    """The share of a table's rows to sample, so as to get about `wanted_rows`."""
     return min(1.0, wanted_rows / rows)
 
 
@@ -384,7 +398,7 @@ def _comparable_cells(table: Table, plan: Plan) -> list[Value]:
 
     Columns with many distinct values come first, because they tell rows apart best.
     """
-    columns = replace(plan, narrowing=Narrowing()).watched(table)
+    columns = replace(plan, column_filter=ColumnFilter()).watched(table)
     in_order = sorted(
         columns, key=lambda name: name not in plan.many_valued and kinds.may_have_few_values(columns[name])
     )
@@ -395,8 +409,8 @@ def _repeated_rows(cells: Sequence[Value]) -> Measure:
     # To count duplicate rows, only a hash of each row is shuffled. Spark's hash skips nulls, so (1, NULL) and (NULL, 1)
     # would collide. Each value is therefore followed by a flag that says whether it is null.
     marked = (part for cell in cells for part in (cell, is_null(cell)))
-    return _later_copies(sql("xxhash64({})", listed(marked)), TRUE)
+    return _repeated_keys(sql("xxhash64({})", listed(marked)), TRUE)
 
 
-def _later_copies(key: Sql, where: Sql) -> Measure:
+def _repeated_keys(key: Sql, where: Sql) -> Measure:
     return RepeatedKeys((key,), sql("coalesce(sum({} - 1), 0)", group_size(where)))

@@ -9,14 +9,15 @@ from functools import partial
 from operator import itemgetter
 from statistics import median
 
-from airflow_dq_provider.checks.monitoring.baselines import LASTING, Baseline
-from airflow_dq_provider.checks.monitoring.columns import is_mostly_numbers, shown
+from airflow_dq_provider.checks.monitoring.baselines import REPORTS_UNTIL_NORMAL, Baseline
+from airflow_dq_provider.checks.monitoring.columns import for_message, is_mostly_numbers
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
 from airflow_dq_provider.checks.monitoring.forecasts import WEEK, Point, share_surprise
 from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
 from airflow_dq_provider.results.profiles import LOG_UNITS, Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
+# A column's typical size must change by a factor of 1.25 to be reported.
 _LEAST_CHANGE = math.log10(1.25)
 # In one segment, such as one country's rows, numbers must change by a factor of 1.5 to be reported. That is low enough
 # to catch a switch from miles to kilometres, which is a factor of 1.6.
@@ -26,9 +27,9 @@ _LEAST_CHANGE_OF_A_SEGMENT = math.log10(1.5)
 _WEIGHT_OF_THE_COLUMN = 2
 # If a column's typical size changes by this factor or more, the change is reported by itself, and not as a side effect
 # of missing or duplicated rows.
-_BEYOND_ANY_MIX = 5
-_FOR_HEAVY_TAILS = 1.4
-_FEWEST_FOR_A_SPREAD = 30
+_LARGE_FACTOR = 5
+_EXTRA_LIMIT_FOR_MODEST_CHANGES = 1.4
+_FEWEST_FOR_A_SPREAD = 30  # How much a column's numbers vary is judged only if it has at least this many.
 
 # A measured value and its sampling variance, which is larger the fewer rows it was measured on.
 Measured = tuple[float, float]
@@ -36,7 +37,7 @@ Measured = tuple[float, float]
 
 def scale(case: Case) -> list[Finding]:
     today = case.today
-    latest = [each.profile for each in case.earlier.everything.filled[-WEEK:]]
+    latest = [each.profile for each in case.earlier.all_slices.with_rows[-WEEK:]]
     columns = [
         name
         for name in today["sizes"]
@@ -87,30 +88,35 @@ def _unusual(
     if not (measured := value_of(today)):
         return None
     value, noise = measured
-    latest = [found[0] for each in baseline.glance if (found := value_of(each.profile))]
+    latest = [found[0] for each in baseline.latest_alike if (found := value_of(each.profile))]
     if latest and abs(value - median(latest)) < least_change:
         return None
-    points = [Point(each.age, *found) for each in baseline.filled if (found := value_of(each.profile))]
+    points = [Point(each.age, *found) for each in baseline.with_rows if (found := value_of(each.profile))]
     if not (usual := baseline.forecast(points)) or abs(value - usual.expected) < least_change:
         return None
     # Some statistics jump between a few levels, as with a summer and a winter timetable. A value that is close to
     # several earlier ones is therefore normal, however far it is from the forecast.
-    if baseline.new_level_age is None and sum(abs(value - each.value) < least_change / 2 for each in points) >= LASTING:
+    if (
+        baseline.new_level_age is None
+        and sum(abs(value - each.value) < least_change / 2 for each in points) >= REPORTS_UNTIL_NORMAL
+    ):
         return None
     by_chance = abs(value - usual.expected) / math.sqrt(noise) if noise else math.inf
     # A forecast from a week or two is too vague to rule out much. But a value that is many times beyond all earlier
     # ones, and further from them than they are from each other, is unusual however few they are.
     low, high = min(each.value for each in points), max(each.value for each in points)
-    if max(low - value, value - high) > max(high - low, math.log10(_BEYOND_ANY_MIX)) and by_chance > limit:
+    if max(low - value, value - high) > max(high - low, math.log10(_LARGE_FACTOR)) and by_chance > limit:
         return value, usual.expected
     # In real data, unusual days such as those of a storm cause modest changes far more often than a normal distribution
     # predicts. So a modest change must exceed a higher limit than a very large one.
-    needed = limit if abs(value - usual.expected) >= math.log10(_BEYOND_ANY_MIX) else _FOR_HEAVY_TAILS * limit
+    needed = (
+        limit if abs(value - usual.expected) >= math.log10(_LARGE_FACTOR) else _EXTRA_LIMIT_FOR_MODEST_CHANGES * limit
+    )
     return (value, usual.expected) if usual.surprise(value, by_chance, limit) > needed else None
 
 
 def _usual_variance(column: str, baseline: Baseline) -> float:
-    deviations = [found[2] for each in baseline.filled[-7:] if (found := each.profile["sizes"].get(column))]
+    deviations = [found[2] for each in baseline.with_rows[-7:] if (found := each.profile["sizes"].get(column))]
     return (median(deviations) / LOG_UNITS) ** 2 if deviations else 0.0
 
 
@@ -142,7 +148,7 @@ def _size_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: f
                 # accounts for most of the squared change is the one that fits them best.
                 accounted_for = segments[value]["rows"] * (found[0] - found[1]) ** 2
                 changes.append(
-                    (accounted_for, _resized(column, *found, f" where {by} is {shown(value)}", {"segment": by}))
+                    (accounted_for, _resized(column, *found, f" where {by} is {for_message(value)}", {"segment": by}))
                 )
     return max(changes, key=itemgetter(0))[1] if changes else None
 
@@ -153,7 +159,7 @@ def _resized(column: str, observed: float, expected: float, where: str, details:
     sizes = {"observed": rounded(10**observed), "expected": rounded(10 ** min(expected, 308))}
     typically = f"typically {sizes['observed']:,g}, expected about {sizes['expected']:,g}"
     message = f"{column}{where} is {change} its usual size: {typically}"
-    is_large = max(factor, 1 / factor) >= _BEYOND_ANY_MIX
+    is_large = max(factor, 1 / factor) >= _LARGE_FACTOR
     return Finding(
         Monitor.SCALE, column, message, {**details, **sizes, "factor": rounded(factor)}, stands_alone=is_large
     )
@@ -183,6 +189,8 @@ def _spread(today: Profile, column: str, baseline: Baseline, limit: float) -> Fi
 
 
 def _zeros(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
+    """Report a column in which many more values than usual are zero, as when a default replaces missing amounts."""
+
     def share_of(profile: Profile) -> Share | None:
         if column not in profile["sizes"]:
             return None
@@ -210,7 +218,7 @@ def _zeros_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: 
             count = segment["rows"] - segment["nulls"].get(column, 0)
             if column in segment["sizes"] or not 0 < count <= zeros:
                 continue
-            known = [found for each in baseline.filled if (found := each.profile["segments"].get(by, {}).get(value))]
+            known = [found for each in baseline.with_rows if (found := each.profile["segments"].get(by, {}).get(value))]
             was_zero_before = sum(column not in each["sizes"] for each in known) > (baseline.new_level_age is None)
             elsewhere = (zeros - count + 1) / (values - count + 2)
             if (
@@ -218,6 +226,6 @@ def _zeros_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: 
                 and not was_zero_before
                 and share_surprise(count, count, elsewhere) > limit
             ):
-                message = f"{column} is {_zero_in(today, column)} in all rows where {by} is {shown(value)}"
+                message = f"{column} is {_zero_in(today, column)} in all rows where {by} is {for_message(value)}"
                 return Finding(Monitor.SCALE, column, message, {"segment": by}, stands_alone=True)
     return None

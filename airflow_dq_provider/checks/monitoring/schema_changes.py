@@ -14,8 +14,8 @@ from airflow_dq_provider.rules.monitors import Monitor
 _NUMBER_TYPES = ("tinyint", "smallint", "int", "bigint", "float", "double", "decimal")
 # A removed and an added column of the same type count as one renamed column if their names are at least this similar,
 # on difflib's scale from 0 to 1.
-_ALIKE = 0.6
-_LATEST = 3
+_LEAST_NAME_SIMILARITY = 0.6
+_RECENT_SLICES = 3
 
 
 def schema_changes(case: Case) -> list[Finding]:
@@ -42,7 +42,7 @@ def schema_changes(case: Case) -> list[Finding]:
 
 
 def _lost_header(baseline: Baseline) -> Finding | None:
-    if baseline.filled and not baseline.filled[-1].profile["types"] and baseline.new_level_age is not None:
+    if baseline.with_rows and not baseline.with_rows[-1].profile["types"] and baseline.new_level_age is not None:
         return None
     message = "the first line of a CSV file looks like data; restore its header, or set the option header: false"
     return Finding(Monitor.SCHEMA, "", message, {"change": "removed"}, stands_alone=True)
@@ -54,7 +54,7 @@ def _has_values(name: str, profile: Profile) -> bool:
 
 def _emptied(case: Case, name: str, baseline: Baseline) -> Finding | None:
     """Describe a column that is wholly null today as removed, if it had values in each of the latest slices."""
-    latest = baseline.since_accepted[-_LATEST:]
+    latest = baseline.since_accepted[-_RECENT_SLICES:]
     if not latest or not all(_has_values(name, each.profile) for each in latest):
         return None
     details = {"change": "removed", "old_type": case.today["types"][name], "new_type": None}
@@ -66,13 +66,13 @@ def _is_newly_filled(name: str, today: Profile, baseline: Baseline) -> bool:
 
     That is how a new column looks where all partitions share one schema, as in Delta.
     """
-    earlier = [each.profile for each in baseline.filled if name in each.profile["nulls"]]
+    earlier = [each.profile for each in baseline.with_rows if name in each.profile["nulls"]]
     is_filled = today["nulls"].get(name, today["sampled_rows"]) < today["sampled_rows"] / 2
-    return is_filled and len(earlier) >= _LATEST and not any(_has_values(name, each) for each in earlier)
+    return is_filled and len(earlier) >= _RECENT_SLICES and not any(_has_values(name, each) for each in earlier)
 
 
 def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
-    if not (last := next((each.profile for each in reversed(baseline.filled) if each.profile["types"]), None)):
+    if not (last := next((each.profile for each in reversed(baseline.with_rows) if each.profile["types"]), None)):
         return None
     today = case.today
     old, new = last["types"].get(name), today["types"].get(name)
@@ -107,7 +107,7 @@ def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline
     has_values = partial(_has_values, name)
     if old and new:
         are_numbers = old.startswith(_NUMBER_TYPES) and new.startswith(_NUMBER_TYPES)
-        was_text = any(each.profile["types"].get(name) == "string" for each in baseline.filled)
+        was_text = any(each.profile["types"].get(name) == "string" for each in baseline.with_rows)
         is_text_on_some_days = was_text and is_mostly_numbers(name, today) and is_mostly_numbers(name, last)
         return are_numbers or is_text_on_some_days or not (has_values(today) and has_values(last))
     earlier = [has_values(each.profile) for each in baseline.since_accepted]
@@ -126,7 +126,7 @@ def _with_renames(found: list[Finding], today: Mapping[str, str], before: Mappin
         for new in added:
             if new.column in renamed.values() or old.details["old_type"] != new.details["new_type"]:
                 continue
-            is_alike = SequenceMatcher(None, old.column.lower(), new.column.lower()).ratio() >= _ALIKE
+            is_alike = SequenceMatcher(None, old.column.lower(), new.column.lower()).ratio() >= _LEAST_NAME_SIMILARITY
             if len(removed) == len(added) == 1 or places.get(old.column) == places[new.column] or is_alike:
                 renamed[old.column] = new.column
                 break

@@ -10,7 +10,7 @@ from airflow_dq_provider.results.profiles import Profile
 
 Share = tuple[int, int]  # A share as two counts, such as (5, 200) for 5 nulls among 200 rows.
 
-_LEAP = 0.25
+_LARGE_RISE = 0.25
 
 
 def unusual_share(
@@ -29,10 +29,10 @@ def unusual_share(
     if not among:
         return None
     # As a shortcut, a share that is close to those of the latest partitions or runs passes without a forecast.
-    latest = [found[0] / found[1] for each in baseline.glance if (found := share_of(each.profile)) and found[1]]
+    latest = [found[0] / found[1] for each in baseline.latest_alike if (found := share_of(each.profile)) and found[1]]
     if latest and not matters(count / among, median(latest)):
         return None
-    known = [(each.age, *found) for each in baseline.filled if (found := share_of(each.profile)) and found[1]]
+    known = [(each.age, *found) for each in baseline.with_rows if (found := share_of(each.profile)) and found[1]]
     if not (usual := baseline.forecast([_point(*each) for each in known])):
         return None
     counts, total = sorted(each[1] for each in known), sum(each[2] for each in known)
@@ -44,11 +44,11 @@ def unusual_share(
     else:
         expected = 1 / (1 + math.exp(-usual.expected))
         surprise = usual.surprise(_point(0, count, among).value, share_surprise(count, among, expected), limit)
-    is_unusual = surprise > limit or _is_a_leap(count, among, known, latest, limit)
+    is_unusual = surprise > limit or _is_a_large_rise(count, among, known, latest, limit)
     return expected if is_unusual and matters(count / among, expected) else None
 
 
-def _is_a_leap(
+def _is_a_large_rise(
     count: int, among: int, known: Sequence[tuple[int, int, int]], latest: Sequence[float], limit: float
 ) -> bool:
     """Whether today's share is at least 25 percentage points above nearly all earlier ones, and not by chance.
@@ -58,7 +58,7 @@ def _is_a_leap(
     """
     shares = [some / rows for _, some, rows in known]
     high = max(sorted(shares)[int(0.9 * (len(shares) - 1))], median(shares[-5:]), median(latest or [0]))
-    return count / among >= high + _LEAP and share_surprise(count, among, high) > limit
+    return count / among >= high + _LARGE_RISE and share_surprise(count, among, high) > limit
 
 
 def _point(age: int, count: int, among: int) -> Point:

@@ -28,7 +28,8 @@ from airflow_dq_provider.rules.rule import TableOptions
 
 # Until this many of a table's partitions have a stored profile (a summary of their data), each run also looks for
 # partitions older than all of those, because they may have been backfilled since.
-_SETTLED = 14
+_PROFILES_TO_STOP_LOOKING_BACK = 14
+# A first run takes the commonest schema among this many of the latest partitions as the table's usual one.
 _SCHEMAS_COMPARED = 3
 
 
@@ -91,7 +92,7 @@ def missing_profiles(
     wanted = {
         moment: partition
         for moment, partition in (timeline.earlier or {}).items()
-        if moment not in known and (len(known) < _SETTLED or moment > min(known))
+        if moment not in known and (len(known) < _PROFILES_TO_STOP_LOOKING_BACK or moment > min(known))
     }
     if not wanted or not has_other_partitions(tables, name):
         return {}

@@ -16,8 +16,8 @@ from zoneinfo import ZoneInfo
 from airflow_dq_provider.checks.base import Evaluation
 from airflow_dq_provider.checks.catalogue.monitors import LooksAsUsual
 from airflow_dq_provider.checks.measures.kinds import Asking, Measure
-from airflow_dq_provider.checks.monitoring.baselines import DAY, Earlier
-from airflow_dq_provider.checks.monitoring.columns import Narrowing
+from airflow_dq_provider.checks.monitoring.baselines import DAY, TableHistory
+from airflow_dq_provider.checks.monitoring.columns import ColumnFilter
 from airflow_dq_provider.checks.monitoring.findings import Case
 from airflow_dq_provider.checks.monitoring.incidents import Verdicts
 from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
@@ -42,27 +42,29 @@ class Monitoring:
 
     def __init__(self, run: Run, tables: Tables, history: History | None, mutes: Collection[Mute]) -> None:
         self._run, self._tables, self._history, self._mutes = run, tables, history, mutes
-        self._watches: list[_Watch] = []
+        self._groups: list[_TableMonitors] = []
 
     def watching(self, rules: Sequence[Prepared], options: TableOptions) -> list[Prepared]:
         """Return these rules of one table, with each monitor among them connected to the table's history."""
-        sharing: dict[tuple[Narrowing, Stage], dict[Rule, LooksAsUsual]] = defaultdict(dict)
+        sharing: dict[tuple[ColumnFilter, Stage], dict[Rule, LooksAsUsual]] = defaultdict(dict)
         for each in rules:
             if isinstance(each.config, LooksAsUsual):
-                sharing[each.config.narrowing, each.rule.stage][each.rule] = each.config
+                sharing[each.config.column_filter, each.rule.stage][each.rule] = each.config
         checks: dict[Rule, Evaluate] = {}
-        for (narrowing, _), monitors in sharing.items():
-            watch = _Watch(self._run, self._tables, self._history, self._mutes, options, narrowing, monitors)
-            self._watches.append(watch)
-            checks |= {rule: partial(watch.evaluate, config) for rule, config in monitors.items()}
+        for (column_filter, _), monitors in sharing.items():
+            group = _TableMonitors(
+                self._run, self._tables, self._history, self._mutes, options, column_filter, monitors
+            )
+            self._groups.append(group)
+            checks |= {rule: partial(group.evaluate, config) for rule, config in monitors.items()}
         return [replace(each, monitor=checks[each.rule]) if each.rule in checks else each for each in rules]
 
     @property
     def profiles(self) -> list[ProfiledSlice]:
-        return [profile for watch in self._watches for profile in watch.new_profiles]
+        return [profile for group in self._groups for profile in group.new_profiles]
 
 
-class _Shared:
+class _SharedProfiling:
     """Lets a table's monitors share one generator that measures the table, so that its work is done once.
 
     The first monitor to reach each step advances the generator, and the others replay what it yielded.
@@ -90,7 +92,7 @@ class _Shared:
         raise cast(Exception, step)
 
 
-class _Watch:
+class _TableMonitors:
     """Runs the monitors that watch the same columns of one table or partition.
 
     They share one profile (a summary) of the data, and one history of earlier profiles to compare it with.
@@ -103,7 +105,7 @@ class _Watch:
         history: History | None,
         mutes: Collection[Mute],
         options: TableOptions,
-        narrowing: Narrowing,
+        column_filter: ColumnFilter,
         monitors: dict[Rule, LooksAsUsual],
     ) -> None:
         rule = next(iter(monitors))
@@ -130,14 +132,16 @@ class _Watch:
         partition_columns = [part.column.lower() for part in partition.parts] if partition else []
         # The time is cut to midnight, so that all runs of a day send the same SQL, which Spark compiles only once.
         today = datetime.combine(max(run.started_at, run.reference_date), time(), UTC)
-        self._plan = Plan(narrowing, partition_columns, today + DAY + min(2 * (timeline.step or DAY), _LONGEST_PERIOD))
+        self._plan = Plan(
+            column_filter, partition_columns, today + DAY + min(2 * (timeline.step or DAY), _LONGEST_PERIOD)
+        )
         measured = missing_profiles(tables, self._name, timeline, earlier, self._plan)
         self.new_profiles = [ProfiledSlice(self._series_key, self._name, *each) for each in measured.items()]
         self._earlier = [*stored, *self.new_profiles]
         in_order = sorted([*earlier, *self.new_profiles], key=attrgetter("moment"))
         filled = [each.profile for each in in_order if each.profile["rows"]]
         self._plan, self._is_new = (self._plan.following(filled), False) if filled else (self._plan, True)
-        self._profiling: _Shared | None = None
+        self._profiling: _SharedProfiling | None = None
         self._verdicts: Verdicts | None = None
 
     def evaluate(self, config: LooksAsUsual, table: Table) -> Evaluation:
@@ -145,7 +149,7 @@ class _Watch:
 
         The table is summarised only once for all the monitors here, and the first call to finish judges all of them.
         """
-        self._profiling = self._profiling or _Shared(self._profiled(table))
+        self._profiling = self._profiling or _SharedProfiling(self._profiled(table))
         profile = yield from self._profiling.followed()
         if not self._verdicts:
             self._verdicts = Verdicts.of(self._case(table, profile), self._severities, self._muted)
@@ -165,10 +169,10 @@ class _Watch:
         return Case(
             profile,
             self._timeline.moment,
-            Earlier(self._earlier, self._timeline.moment, self._timeline.step, critical),
+            TableHistory(self._earlier, self._timeline.moment, self._timeline.step, critical),
             table.zone,
             is_watched=lambda name: (
-                self._plan.narrowing.keeps(name) and name.lower() not in self._plan.partition_columns
+                self._plan.column_filter.keeps(name) and name.lower() not in self._plan.partition_columns
             ),
             partition=f"{partition.column}={partition.value}" if partition else None,
             types_are_guessed=table.types_are_guessed and not (source and source.declared_schema),
