@@ -1,6 +1,7 @@
 """Tests of a stream that runs as a separate process, or as an Airflow task."""
 
 import os
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -41,30 +42,50 @@ def test_a_restart_after_kill_9_judges_each_window_once(killed):
     assert [len(report.results) for report in killed.shop.reports().values()] == [1] * 12
 
 
-def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeypatch):
+@pytest.fixture(scope="module")
+def first_try(tmp_path_factory):
+    """Run a stream's task once, on rows that close a good window and a bad one."""
+    shop = Shop(tmp_path_factory.mktemp("first_try"))
     shop.configure(streaming={"checkpoint_dir": None}, store="sqlite:///dq.db")
     shop.arrive(order(1), order(11, None), order(26))
-    task = Task(
-        DQStreamOperator, config=shop.config, checkpoint_dir="own", conf={"spark.driver.extraJavaOptions": QUICK_START}
-    )
+    conf = {"spark.driver.extraJavaOptions": QUICK_START}
+    new_task = partial(Task, DQStreamOperator, config=shop.config, checkpoint_dir="own", conf=conf)
+    task = new_task()
     with fails_for_good("1 of 2 windows failed"):
         task.run()
-    assert task.xcom["return_value"] == {
+    return SimpleNamespace(shop=shop, summary=task.xcom["return_value"], new_task=new_task)
+
+
+def test_a_task_with_a_failed_window_still_pushes_its_summary(first_try):
+    assert first_try.summary == {
         "status": "failed",
         "windows": 2,
         "last_window": at(10).isoformat(),
-        "failed_runs": [shop.reports()[10].run_id],
+        "failed_runs": [first_try.shop.reports()[10].run_id],
         "late_count": 0,
         "waiting_rows": {},
     }
-    assert (shop.folder / "own/stream.json").exists()
 
-    # The retry reads nothing, as if no rows had arrived. It must still fail on the first try's bad window.
+
+def test_the_operators_checkpoint_dir_starts_at_the_settings_file(first_try):
+    assert (first_try.shop.folder / "own/stream.json").exists()
+
+
+@pytest.fixture
+def later_task(first_try, monkeypatch):
+    """Give the same task again. It reads nothing this time, as if no new rows had arrived."""
     monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)
+    return first_try.new_task()
+
+
+def test_a_retry_fails_on_a_window_that_an_earlier_try_closed(later_task):
     with fails_for_good("1 of 2 windows failed"):
-        task.run()
-    task.context["ti"].run_id = "ten minutes later"
-    assert task.run()["windows"] == 0
+        later_task.run()
+
+
+def test_the_next_dag_run_does_not_fail_on_an_earlier_dag_runs_window(later_task):
+    later_task.context["ti"].run_id = "ten minutes later"
+    assert later_task.run()["windows"] == 0
 
 
 def test_a_stream_runs_over_spark_connect(shop, connect_url):
