@@ -5,7 +5,7 @@ cause is judged from each set's counts and sums, taken once over the rows that m
 rows. These totals are numpy arrays with an entry for each possible cause, so that all causes are judged at once.
 
 The tests measure evidence as a log-likelihood ratio. If n causes are tried, the best of them reaches about log(n) by
-chance alone. The code calls that amount `cost`, and reports a cause only if its evidence is clearly higher.
+chance alone. The code calls that amount `by_chance`, and reports a cause only if its evidence is clearly higher.
 """
 
 from dataclasses import dataclass
@@ -57,19 +57,19 @@ def sides_of(totals: Numbers) -> tuple[Side, Side]:
 
 
 class Contrast(Protocol):
-    def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
+    def rough_score(self, inside: Numbers, outside: Numbers) -> Numbers:
         """Score how much the rows of each possible cause, such as `country = DE`, differ from the other rows.
 
         `inside` has the counts and sums of the cause's rows, and `outside` those of the others. The counts may come
         from a sample, so this score is used to choose which causes are worth counting exactly.
         """
 
-    def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
+    def final_score(self, inside: Numbers, outside: Numbers, whole: Numbers, by_chance: Numbers) -> Numbers:
         """Give each possible cause of a failure its final score, from exact counts. Only a score above 0 is reported.
 
         For a cause such as `country = DE`, `inside` has the counts and sums of the German rows, `outside` those of the
         other rows, and `whole` those of the entire table. Rows that an earlier cause explains count only in `whole`.
-        `cost` is the score that the cause could reach by chance, given how many causes were tried.
+        `by_chance` is the score that the cause could reach by chance, given how many causes were tried.
         """
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
@@ -80,23 +80,23 @@ class Contrast(Protocol):
 
 
 @dataclass(frozen=True)
-class Gathering:
+class FailureRate:
     """Scores a possible cause, such as `country = DE`, by how much more often its rows fail than other rows."""
 
     # How many rows fail together because of one mistake. It is 2 for a uniqueness rule, where one repeated key fails
     # both of its rows. The evidence for a cause is divided by this number, so that no mistake is counted twice.
     copies: int = 1
 
-    def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
+    def rough_score(self, inside: Numbers, outside: Numbers) -> Numbers:
         evidence = _count_evidence(inside, outside) / self.copies
         return np.where(_odds_ratio(inside, outside) > 1, evidence, 0)
 
-    def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
+    def final_score(self, inside: Numbers, outside: Numbers, whole: Numbers, by_chance: Numbers) -> Numbers:
         (bad, good), (other_bad, other_good) = sides_of(inside), sides_of(outside)
         surplus = bad.rows - (bad.rows + good.rows) * other_bad.rows / (other_bad.rows + other_good.rows)
         matters = surplus >= _LEAST_SHARE_OF_UNEXPECTED * sides_of(whole)[0].rows
         matters &= _odds_ratio(inside, outside) >= _LEAST_ODDS_RATIO
-        return np.where(matters, self.strength(inside, outside) - cost - _MARGIN, 0)
+        return np.where(matters, self.rough_score(inside, outside) - by_chance - _MARGIN, 0)
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
         return True
@@ -120,13 +120,13 @@ class Change:
 
     metric: Metric
 
-    def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
+    def rough_score(self, inside: Numbers, outside: Numbers) -> Numbers:
         (now, before), (rest, rest_before) = sides_of(inside), sides_of(outside)
         variance = np.maximum(*(side.variance for side in sides_of(inside + outside)))
         noise = variance * sum(1 / side.numbers for side in (now, before, rest, rest_before))
         return np.fmax(self._of_volume(inside, outside), _shift(inside, outside) ** 2 / noise / 2)
 
-    def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
+    def final_score(self, inside: Numbers, outside: Numbers, whole: Numbers, by_chance: Numbers) -> Numbers:
         # A few huge values can move the mean of a cause's rows by chance. So each mean is judged against the variance
         # of its own rows, which such values raise too. A handful of rows may have a variance of 0 by chance, so the
         # variance of the whole earlier partition is used as a lower limit. Here each mean is
@@ -137,8 +137,8 @@ class Change:
         noise = sum(np.maximum(side.variance, least) / side.numbers for side in (*sides_of(inside), *sides_of(outside)))
         evidence = np.fmax(self._of_volume(inside, outside), _shift(inside, outside) ** 2 / noise / 2)
         share = self._share_gone(inside + outside, outside, whole)
-        is_cause = (evidence > cost + _MARGIN) & (share >= _LEAST_SHARE_OF_A_CHANGE)
-        return np.where(is_cause, np.maximum(self.strength(inside, outside) - cost, 1) * share, 0)
+        is_cause = (evidence > by_chance + _MARGIN) & (share >= _LEAST_SHARE_OF_A_CHANGE)
+        return np.where(is_cause, np.maximum(self.rough_score(inside, outside) - by_chance, 1) * share, 0)
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
         return bool(self._share_gone(whole, rest, whole) >= _SHARE_OF_A_CHANGE_FOR_ALL_CAUSES)

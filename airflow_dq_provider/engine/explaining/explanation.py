@@ -15,7 +15,7 @@ from airflow_dq_provider.engine.checking.failing_rows import Failing
 from airflow_dq_provider.engine.checking.preparation import Prepared
 from airflow_dq_provider.engine.explaining import groups, questions, reconciling
 from airflow_dq_provider.engine.explaining.attributes import texts_of
-from airflow_dq_provider.engine.explaining.contrasts import Change, Gathering, Metric, Side
+from airflow_dq_provider.engine.explaining.contrasts import Change, FailureRate, Metric, Side
 from airflow_dq_provider.engine.explaining.earlier_data import Checked, is_same_data, previous_period
 from airflow_dq_provider.engine.explaining.finder import Segment, find
 from airflow_dq_provider.engine.explaining.groups import Counts, Focus
@@ -48,7 +48,7 @@ def explain(failed: Checked, last_good: Checked | None) -> Explanation:
             # The cells of a malformed record are mostly read as nulls, so the only cause to look for is the file that
             # it is in.
             malformed = UnexpectedRows(TRUE, FALSE, Count(dataset.reading.malformed))
-            return _gathering(failed.result, dataset, malformed, dataset.table.column_names)
+            return _explain_failing_rows(failed.result, dataset, malformed, dataset.table.column_names)
         if not (group := groups.group_to_explain(failed.result, check.config)):
             return _explain_rule(failed, check, dataset, last_good, None)
         focus, of_group = Focus(group, failed.result), failed._replace(result=groups.as_result(failed.result, group))
@@ -67,17 +67,19 @@ def _explain_rule(
         other = with_file_column(dataset.tables.open(check.config.other_table, whole=check.rule.scope is Scope.TABLE))
         lacking = reconciling.rows_only_there(check.config, dataset.table, other.table)
         result = reconciling.as_result_of_other_table(failed.result)
-        found = _gathering(result, groups.rows_of_group(other, focus), lacking, [])
+        found = _explain_failing_rows(result, groups.rows_of_group(other, focus), lacking, [])
         return replace(found, summary=words.in_other_table(other.table.name, found.summary))
     rows: UnexpectedRows | None
     if isinstance(check.config, RowCheck):
         rows = questions.rows_judged_by(replace(check, group_by=None), dataset)
     elif not (rows := questions.rows_out_of_bounds(check.config, failed.result, dataset.table)):
-        return _change(failed, check, dataset, last_good or previous_period(failed), focus)
+        return _explain_change(failed, check, dataset, last_good or previous_period(failed), focus)
     # The columns that the rule checks are not tried as causes: "price is null" would only restate that a not-null rule
     # on price failed. The exception is a key of several columns, such as (shop, id), where `shop = 3` is a useful find.
     judged = [] if rows.is_about_a_compound_key else questions.columns_judged(check)
-    return _gathering(failed.result, dataset, rows, judged, focus, are_nulls=isinstance(check.config, NotNull))
+    return _explain_failing_rows(
+        failed.result, dataset, rows, judged, focus, are_nulls=isinstance(check.config, NotNull)
+    )
 
 
 def _open(checked: Checked) -> _Opened:
@@ -93,7 +95,7 @@ def _open(checked: Checked) -> _Opened:
     return _Opened(check, dataset)
 
 
-def _gathering(
+def _explain_failing_rows(
     result: Result,
     dataset: Dataset,
     rows: UnexpectedRows,
@@ -112,7 +114,7 @@ def _gathering(
         sizes = result.unexpected_count, result.element_count - (result.missing_count or 0) - result.unexpected_count
     texts = texts_of(dataset, left_out, with_folders=True)
     examined = Examined(dataset, rows.covered, side, texts, sizes, are_sizes_known=result.element_count is not None)
-    contrast = Gathering(copies=2 if isinstance(rows.failing, Duplicates) else 1)
+    contrast = FailureRate(copies=2 if isinstance(rows.failing, Duplicates) else 1)
     whole, *segments = find([examined], contrast, nulls_are_symptoms=are_nulls)
     unexpected = int(whole.first.rows)
     found = [_cause(_values_of(each), each.rows, int(each.first.rows)) for each in segments]
@@ -128,7 +130,7 @@ def _gathering(
     )
 
 
-def _change(
+def _explain_change(
     failed: Checked, check: Prepared, dataset: Dataset, earlier: Checked | None, focus: Focus | None
 ) -> Explanation:
     """Explain a failed count, aggregate or trend by the rows that differ most from those of an earlier partition."""

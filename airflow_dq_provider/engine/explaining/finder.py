@@ -47,9 +47,9 @@ def find(parts: Sequence[Examined], contrast: Contrast, *, nulls_are_symptoms: b
     is_first, is_comparison = [row.side == FIRST for row in sample], len(parts) > 1
     if is_comparison:
         columns = {attribute: cells for attribute, cells in columns.items() if _has_recurring_values(cells, is_first)}
-    terms, rivals, numbered = _numbered(columns, [is_comparison or each for each in is_first])
+    terms, distinct_counts, numbered = _numbered(columns, [is_comparison or each for each in is_first])
     symptoms = {number for number, term in terms.items() if nulls_are_symptoms and term.text is None}
-    search = Search(contrast, len(columns), rivals, symptoms)
+    search = Search(contrast, len(columns), distinct_counts, symptoms)
     as_groups = [
         Group(side, 0, 1, number is not None, number, number and number * number) for side, number, _ in sample
     ]
@@ -91,16 +91,16 @@ def _numbered(
     - the sample as an array, in which each cell is replaced by the number of its value.
     """
     terms: dict[int, Term] = {}
-    rivals, numbered = [1], []
+    distinct_counts, numbered = [1], []
     for attribute, cells in columns.items():
         numbers, different = {}, len(set(cells))
         for text, count in Counter(compress(cells, is_counted)).most_common(_MOST_TERMS // len(columns) + 1):
             if count >= _FEWEST_ROWS_OF_A_TERM and different > 1:
-                numbers[text] = len(rivals)
-                terms[len(rivals)] = Term(attribute, text)
-                rivals.append(different)
+                numbers[text] = len(distinct_counts)
+                terms[len(distinct_counts)] = Term(attribute, text)
+                distinct_counts.append(different)
         numbered.append(np.fromiter(map(numbers.get, cells, repeat(NO_TERM)), np.int32, len(cells)))
-    return terms, np.array(rivals, float), np.array(numbered)
+    return terms, np.array(distinct_counts, float), np.array(numbered)
 
 
 def _totals(groups: Sequence[Group]) -> Numbers:

@@ -11,7 +11,7 @@ from airflow_dq_provider.checks.catalogue import keys, order, outliers, sequence
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import all_of, is_null
 from airflow_dq_provider.checks.sql.value_sets import among
-from airflow_dq_provider.engine.explaining.contrasts import Gathering, Numbers, Side
+from airflow_dq_provider.engine.explaining.contrasts import FailureRate, Numbers, Side
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.results.groups import Group
 from airflow_dq_provider.results.result import Result, Status
@@ -70,14 +70,15 @@ class Focus(NamedTuple):
         passed = [each["row_count"] for each in groups if each["status"] == Status.PASSED]
         return Counts(sum(passed), 0, 0) if len(passed) == whole.observed_value["groups"] - 1 else None
 
-    def stands_out(self, inside: Counts, outside: Counts, contrast: Gathering) -> bool:
+    def stands_out(self, inside: Counts, outside: Counts, contrast: FailureRate) -> bool:
         """Whether this group's rows (`inside`) fail significantly more often than the other groups' rows (`outside`).
 
         The test is the one used for any other cause, such as `country = DE`.
         """
-        cost = math.log(self.result.observed_value["groups"])
+        by_chance = math.log(self.result.observed_value["groups"])
         with np.errstate(all="ignore"):
-            return bool(contrast.merit(inside.totals, outside.totals, inside.totals + outside.totals, cost) > 0)
+            score = contrast.final_score(inside.totals, outside.totals, inside.totals + outside.totals, by_chance)
+        return bool(score > 0)
 
 
 def group_to_explain(result: Result, config: CheckConfig) -> Group | None:

@@ -67,7 +67,7 @@ class Rows:
 class Search:
     contrast: Contrast
     attribute_count: int
-    rivals: Numbers  # For each `column = value` term, how many different values its column has in the sample.
+    distinct_counts: Numbers  # For each `column = value` term, how many different values its column has in the sample.
     # The column values that may be an effect of the fault and not its cause: when a not-null rule fails, the nulls in
     # other columns. Once one of them is reported, the search ignores the rest, which would crowd out the real cause.
     symptoms: Collection[int] = ()
@@ -78,7 +78,9 @@ class Search:
         Only those terms are then counted exactly.
         """
         chosen: dict[int, None] = {}
-        rounds = self._rounds(sample, lambda inside, outside, cost: self.contrast.strength(inside, outside) - cost / 2)
+        rounds = self._rounds(
+            sample, lambda inside, outside, by_chance: self.contrast.rough_score(inside, outside) - by_chance / 2
+        )
         for most, ranking in zip(_TERMS_BY_ROUND, rounds, strict=False):
             for candidate in ranking:
                 if len({*chosen, *candidate}) <= most:
@@ -93,7 +95,9 @@ class Search:
         """
         found: list[Candidate] = []
         whole = groups.whole
-        rounds = self._rounds(groups, lambda inside, outside, cost: self.contrast.merit(inside, outside, whole, cost))
+        rounds = self._rounds(
+            groups, lambda inside, outside, by_chance: self.contrast.final_score(inside, outside, whole, by_chance)
+        )
         for best, *others in islice(rounds, _MOST_CAUSES):
             rows = groups.having(best)
             found += [best, *(each for each in others if len(each) == 1 and (groups.having(each) == rows).all())]
@@ -120,22 +124,23 @@ class Search:
     # A possible cause with no rows makes numpy divide by zero. The warning is silenced, and the NaN is scored as 0.
     @np.errstate(all="ignore")
     def _ranking(self, rows: Rows, score: Score) -> list[Candidate]:
-        whole, count = rows.whole, len(self.rivals)
+        whole, count = rows.whole, len(self.distinct_counts)
 
-        def scores(inside: Numbers, rivals: Numbers, length: int) -> Numbers:
+        def scores(inside: Numbers, distinct_counts: Numbers, length: int) -> Numbers:
             # The more values a column has, the likelier it is that one of them stands out by chance, so the more
             # evidence a cause needs. The sample may miss most of a column's values, so their number is also estimated
             # from the cause's size: a value that has 1/1000 of the rows is taken to be one of at least 1,000 values.
             size = _row_count(inside)
-            cost = length * np.log(self.attribute_count) + np.log(np.maximum(rivals, _row_count(whole) / size))
-            return np.where(size > 0, np.nan_to_num(score(inside, whole - inside, cost)), 0)
+            values_tried = np.maximum(distinct_counts, _row_count(whole) / size)
+            by_chance = length * np.log(self.attribute_count) + np.log(values_tried)
+            return np.where(size > 0, np.nan_to_num(score(inside, whole - inside, by_chance)), 0)
 
         totals = rows.by_term(count)
-        alone = scores(totals, self.rivals, 1)
+        alone = scores(totals, self.distinct_counts, 1)
         found: dict[Candidate, float] = {(term,): alone[term] for term in _highest(alone, _TERMS_BY_ROUND[-1])}
-        for anchor in _highest(np.nan_to_num(self.contrast.strength(totals, whole - totals)), _MOST_ANCHORS):
+        for anchor in _highest(np.nan_to_num(self.contrast.rough_score(totals, whole - totals)), _MOST_ANCHORS):
             inside = rows.only(rows.having((anchor,))).by_term(count)
-            paired = _PAIR_DISCOUNT * scores(inside, self.rivals * self.rivals[anchor], 2)
+            paired = _PAIR_DISCOUNT * scores(inside, self.distinct_counts * self.distinct_counts[anchor], 2)
             paired[paired <= np.maximum(alone, alone[anchor])] = 0
             found |= {(min(anchor, term), max(anchor, term)): paired[term] for term in _highest(paired, _MOST_ANCHORS)}
         return sorted(found, key=lambda candidate: -found[candidate])
