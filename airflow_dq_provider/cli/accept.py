@@ -14,14 +14,12 @@ from airflow_dq_provider.cli.options import (
     option,
     pairs,
     read_settings,
-    reporting_errors,
     required_store,
 )
 from airflow_dq_provider.cli.stored_runs import named_result
 from airflow_dq_provider.common.errors import UsageError
 
 
-@reporting_errors
 def accept(
     rule_id: Annotated[str, typer.Argument(metavar="RULE_ID", help="A trend rule or monitor that is failing.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the new level is right.")],

@@ -5,17 +5,10 @@ from typing import Annotated
 
 import typer
 
-from airflow_dq_provider.cli.options import (
-    ConfigOption,
-    SparkOption,
-    VariablesOption,
-    read_settings,
-    reporting_errors,
-)
+from airflow_dq_provider.cli.options import ConfigOption, SparkOption, VariablesOption, read_settings
 from airflow_dq_provider.common.errors import UsageError
 
 
-@reporting_errors
 def adopt(
     paths: Annotated[
         list[str] | None, typer.Argument(metavar="[PATH]...", help="Default: each clean output of the settings.")

@@ -12,12 +12,10 @@ from airflow_dq_provider.cli.options import (
     StoreOption,
     VariablesOption,
     read_settings,
-    reporting_errors,
     terminal_width,
 )
 
 
-@reporting_errors
 def checks(
     word: Annotated[str, typer.Argument(help="Show only checks whose name or meaning has this word.")] = "",
     output_format: FormatOption = OutputFormat.TABLE,

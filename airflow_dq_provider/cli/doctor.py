@@ -4,17 +4,9 @@ from typing import Annotated
 
 import typer
 
-from airflow_dq_provider.cli.options import (
-    ConfigOption,
-    StoreOption,
-    VariablesOption,
-    pairs,
-    read_settings,
-    reporting_errors,
-)
+from airflow_dq_provider.cli.options import ConfigOption, StoreOption, VariablesOption, pairs, read_settings
 
 
-@reporting_errors
 def doctor(
     where: Annotated[
         str | None,

@@ -8,7 +8,6 @@ from airflow_dq_provider.cli.options import (
     StoreOption,
     VariablesOption,
     read_settings,
-    reporting_errors,
     required_store,
 )
 from airflow_dq_provider.cli.stored_runs import (
@@ -23,7 +22,6 @@ from airflow_dq_provider.cli.stored_runs import (
 from airflow_dq_provider.common.errors import UsageError
 
 
-@reporting_errors
 def explain(
     run_id: RunIdArgument,
     rule_id: RuleIdArgument,

@@ -8,14 +8,13 @@ from typing import Annotated
 
 import typer
 
-from airflow_dq_provider.cli.options import ConfigOption, StoreOption, read_settings, reporting_errors, required_store
+from airflow_dq_provider.cli.options import ConfigOption, StoreOption, read_settings, required_store
 from airflow_dq_provider.common.errors import UsageError
 
 _STARTER = Path(__file__).parents[1] / "starter"
 _DEFAULT_STORE = '"sqlite:///dq.db"'
 
 
-@reporting_errors
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
     config: ConfigOption = None,

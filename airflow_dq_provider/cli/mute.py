@@ -12,13 +12,11 @@ from airflow_dq_provider.cli.options import (
     VariablesOption,
     pairs,
     read_settings,
-    reporting_errors,
     required_store,
 )
 from airflow_dq_provider.common.errors import DQError, UsageError, explain
 
 
-@reporting_errors
 def mute(
     until: Annotated[str, typer.Option(metavar="ISO", help="When the mute ends. A past time ends it now.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever is on call next.")],

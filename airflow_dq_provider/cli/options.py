@@ -61,7 +61,7 @@ FailOnOption = Annotated[str | None, option("--fail-on", "WHEN", "critical (defa
 
 
 def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
-    """Decorate a command so that a DQError prints its message and exits with its status, and Ctrl-C exits with 130."""
+    """Wrap a command so that a DQError prints its message and exits with its status, and Ctrl-C exits with 130."""
 
     @wraps(command)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
@@ -117,7 +117,7 @@ def required_store(settings: "Settings") -> "Store":
 def as_script(command: Callable[..., None]) -> None:
     """Run one `dqctl` command as a whole program, as the Spark job's script does."""
     script = typer.Typer(add_completion=False)
-    script.command()(command)
+    script.command()(reporting_errors(command))
     run_as_program(script)
 
 

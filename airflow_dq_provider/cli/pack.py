@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from airflow_dq_provider.cli.options import ConfigOption, StoreOption, reporting_errors
+from airflow_dq_provider.cli.options import ConfigOption, StoreOption
 from airflow_dq_provider.common.errors import UsageError
 
 
-@reporting_errors
 def pack(
     output: Annotated[Path, typer.Argument(metavar="[FILE]", help="The archive.")] = Path("dq-dependencies.tar.gz"),
     additions: Annotated[

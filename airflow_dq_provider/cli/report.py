@@ -15,7 +15,6 @@ from airflow_dq_provider.cli.options import (
     StoreOption,
     VariablesOption,
     read_settings,
-    reporting_errors,
     required_store,
     terminal_width,
 )
@@ -46,7 +45,6 @@ class By(StrEnum):
 _EXTENSIONS = {".html": "html", ".htm": "html", ".csv": "csv", ".xml": "junit", ".txt": "table"}
 
 
-@reporting_errors
 def report(
     named: Annotated[str | None, typer.Argument(metavar="[RUN_ID]", help="Default: the latest run.")] = None,
     run_id: Annotated[str | None, typer.Option("--run-id", metavar="ID", help="The same as RUN_ID.")] = None,

@@ -13,7 +13,6 @@ from airflow_dq_provider.cli.options import (
     StoreOption,
     VariablesOption,
     read_settings,
-    reporting_errors,
     required_store,
     terminal_width,
 )
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 _AGE_OF_A_PREVIEW = "90d"
 
 
-@reporting_errors
 def prune(
     age: Annotated[
         str | None,
@@ -88,7 +86,6 @@ results_app.command()(prune)
 
 
 @results_app.command("show")
-@reporting_errors
 def results(
     run_id: Annotated[str | None, typer.Argument(metavar="[RUN_ID]", help="The run to show.")] = None,
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show the latest N runs.")] = None,

@@ -15,7 +15,6 @@ from airflow_dq_provider.cli.options import (
     StoreOption,
     VariablesOption,
     read_settings,
-    reporting_errors,
     required_store,
     terminal_width,
 )
@@ -38,7 +37,6 @@ _PRINTED_BY_DEFAULT = 100
 _MOST_PRINTED = 100_000
 
 
-@reporting_errors
 def rows(
     run_id: RunIdArgument,
     rule_id: RuleIdArgument,

@@ -15,7 +15,6 @@ from airflow_dq_provider.cli.options import (
     VariablesOption,
     pairs,
     read_settings,
-    reporting_errors,
     required_store,
 )
 from airflow_dq_provider.common.errors import UsageError
@@ -57,7 +56,6 @@ DialectOption = Annotated[
 
 
 @rules_app.command("import")
-@reporting_errors
 def import_rules(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="YAML, JSON, CSV or xlsx files, or folders.")],
     table: TableOption = None,
@@ -113,7 +111,6 @@ def import_rules(
 
 
 @rules_app.command("export")
-@reporting_errors
 def export_rules(
     path: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: standard output.")] = None,
     kind: Annotated[
@@ -148,7 +145,6 @@ def export_rules(
 
 
 @rules_app.command("validate")
-@reporting_errors
 def validate_rules(
     paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: the store's rules.")] = None,
     table: TableOption = None,

@@ -30,7 +30,6 @@ from airflow_dq_provider.cli.options import (
     VariablesOption,
     option,
     pairs,
-    reporting_errors,
     terminal_width,
 )
 from airflow_dq_provider.common.errors import DQError
@@ -46,7 +45,6 @@ TRIAL_NOTICE = (
 progress_log = logging.getLogger("airflow_dq_provider.progress")
 
 
-@reporting_errors
 def run(
     config: ConfigOption = None,
     rules: RulesOption = None,

@@ -5,20 +5,12 @@ from typing import Annotated
 
 import typer
 
-from airflow_dq_provider.cli.options import (
-    ConfigOption,
-    StoreOption,
-    VariablesOption,
-    read_settings,
-    reporting_errors,
-    required_store,
-)
+from airflow_dq_provider.cli.options import ConfigOption, StoreOption, VariablesOption, read_settings, required_store
 
 store_app = typer.Typer(help="Look after the store's tables and keys.", no_args_is_help=True)
 
 
 @store_app.command()
-@reporting_errors
 def upgrade(
     sql: Annotated[bool, typer.Option("--sql", help="Print the statements, and change nothing.")] = False,
     variables: VariablesOption = None,
@@ -34,7 +26,6 @@ def upgrade(
 
 
 @store_app.command()
-@reporting_errors
 def recover(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="The file that the run's error named.")],
     variables: VariablesOption = None,
@@ -50,7 +41,6 @@ def recover(
 
 
 @store_app.command("rotate-key")
-@reporting_errors
 def rotate_key(variables: VariablesOption = None, config: ConfigOption = None, store: StoreOption = None) -> None:
     """Encrypt the store's encrypted values again with `encryption.secret`. `encryption.old_secrets` decrypt them."""
     settings = read_settings(config, store, variables)

@@ -27,7 +27,6 @@ from airflow_dq_provider.cli.options import (
     TablesOption,
     TagsOption,
     VariablesOption,
-    reporting_errors,
 )
 
 if TYPE_CHECKING:
@@ -36,7 +35,6 @@ if TYPE_CHECKING:
     from airflow_dq_provider.streams.stream import RunningStream
 
 
-@reporting_errors
 def stream(
     available_now: Annotated[
         bool, typer.Option("--available-now", help="Take what has arrived, judge the closed windows, and exit.")

@@ -13,13 +13,11 @@ from airflow_dq_provider.cli.options import (
     option,
     pairs,
     read_settings,
-    reporting_errors,
 )
 from airflow_dq_provider.cli.run import show_progress
 from airflow_dq_provider.common.errors import SparkError, UsageError
 
 
-@reporting_errors
 def suggest(
     tables: Annotated[
         list[str], typer.Option("--table", metavar="NAME[=PATH]", help="Files, a source or a catalog table.")

@@ -6,7 +6,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from airflow_dq_provider.cli.rules import rules_app
+from airflow_dq_provider.cli.app import app
 from airflow_dq_provider.store import Store
 from tests.support import shop
 
@@ -31,7 +31,7 @@ def _project(tmp_path, monkeypatch, write):
 
 
 def dqctl(arguments, status=0):
-    result = CliRunner().invoke(rules_app, arguments.split(), catch_exceptions=False)
+    result = CliRunner().invoke(app, ["rules", *arguments.split()], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
 
