@@ -48,7 +48,9 @@ SparkOption = Annotated[
     str | None, typer.Option("--spark", metavar="WHERE", help="A master URL, sc:// or sail. Default: local[*].")
 ]
 FormatOption = Annotated[OutputFormat, typer.Option("--format", case_sensitive=False, help="How to print.")]
-RulesOption = Annotated[Path | None, option("--rules", "FILE", "A rule file. Default: the store's rules.")]
+# `--rules` takes one file. It is declared as a list so that a second file can be refused, where Typer would silently
+# drop the first.
+RulesOption = Annotated[list[Path] | None, option("--rules", "FILE", "A rule file. Default: the store's rules.")]
 TablesOption = Annotated[list[str] | None, option("--table", "NAME=PATH", "Read this table from these files.")]
 LevelsOption = Annotated[list[int] | None, option("--rule-level", "N", "Only this level.")]
 OnlyTablesOption = Annotated[list[str] | None, option("--only-table", "NAME", "Only this table's rules.")]

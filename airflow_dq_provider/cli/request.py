@@ -1,12 +1,15 @@
 """Building the runner's `Request` from the options that `dqctl run` and `dqctl stream` share."""
 
+import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airflow_dq_provider.cli.options import pairs, read_settings
-from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.errors import DQError, UsageError, suggest_if_alike
 from airflow_dq_provider.rule_files.loading import load_rules
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner.request import Mode, Request, new_run
 from airflow_dq_provider.runner.trials import is_trial
@@ -18,7 +21,7 @@ def request_of(
     *,
     config: Path | None,
     store: str | None,
-    rules: Path | None,
+    rules: list[Path] | None,
     tables: list[str] | None,
     variables: list[str] | None,
     selection: Selection,
@@ -34,6 +37,8 @@ def request_of(
         raise UsageError("--dry-run writes nothing, and --publish writes. Give only one of them.")
     if run_fields.get("reference_date") is not None and (first_date, last_date) != (None, None):
         raise UsageError("--from and --to give each run its reference date. Leave out --reference-date.")
+    if rules and len(rules) > 1:
+        raise UsageError("--rules takes one file. To run several, import them with `dqctl rules import`.")
     paths, values = pairs("--table", tables), pairs("--var", variables)
     configured = read_settings(config, store, variables)
     settings = configured.with_tables(paths)
@@ -43,11 +48,36 @@ def request_of(
         new_run(settings, fail_on=fail_on and fail_on.lower(), given_tables=given or None, **run_fields),
         settings,
         selection=selection,
-        written=load_rules(rules, variables=values) if rules else None,
+        written=load_rules(rules[0], variables=values) if rules else None,
         variables=values,
         sequential=sequential,
         mode=Mode.DRY if dry_run else Mode.RECORDED,
     )
     if settings.store:
         request = replace(request, store=(Store.for_reading if dry_run else Store.from_settings)(settings.store))
+    _refuse_misspelt_tables(request, [name for name in paths if not configured.source_name(name)], paths)
     return request.with_run(is_trial=not publish and is_trial(request, configured, paths))
+
+
+def _refuse_misspelt_tables(request: Request, new_names: list[str], given: Collection[str]) -> None:
+    """Refuse a `--table` name that nothing uses, if it is nearly the name of a table that has rules.
+
+    With `--table order=new.csv`, the run would check the usual data of `orders`, and pass without reading the file.
+    """
+    if not new_names or request.rules_are_in_lake:
+        return
+    try:
+        rules = replace(request, selection=Selection()).choose_rules()
+    except DQError:  # The run itself reports this when it chooses its rules, and then checks nothing.
+        return
+    tables = {table_key(rule.table_name) for rule in rules}
+    # Besides being a rule's table, a name can be used in kwargs, as `other_table` or in a query, or in a source's SQL.
+    texts = [
+        *(repr(rule.kwargs) for rule in rules),
+        *(source.sql or "" for source in request.settings.sources.values()),
+    ]
+    for name in new_names:
+        word = re.compile(rf"{re.escape(name.rpartition('.')[2])}(?!\w)", re.IGNORECASE)
+        is_used = table_key(name) in tables or any(map(word.search, texts))
+        if not is_used and (hint := suggest_if_alike(name, sorted(tables.difference(map(table_key, given))))):
+            raise UsageError(f"No rule uses the table {name!r} of --table{hint}")

@@ -326,7 +326,7 @@ def _store_settings(document: SettingsDocument, values: Mapping[str, str], dq_co
         # Do not fall back to the default SQLite file, since each worker would create an empty one of its own.
         raise UsageError(
             f"There is no store. Create the Airflow connection {DEFAULT_CONNECTION!r}, pass dq_conn_id, "
-            "or name store.url in the settings."
+            "or pass as `config` a settings file that has store.url."
         )
     from_file = document.only().replacing(store=_without_login(section) if connected else section).resolve(values).store
     assert from_file

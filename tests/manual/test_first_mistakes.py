@@ -52,6 +52,23 @@ def test_a_table_name_with_no_path_is_pointed_to_only_table():
     assert "use --only-table" in dqctl("run", "--table", "orders", status=2)
 
 
+@pytest.mark.usefixtures("project")
+def test_a_second_rule_file_is_refused_and_not_ignored():
+    assert "--rules takes one file" in dqctl("run", "--rules", "mine.yaml", "--rules", "rules.yaml", status=2)
+
+
+@pytest.mark.usefixtures("project")
+def test_a_misspelt_table_is_refused_before_the_usual_data_can_pass_in_its_place():
+    assert "did you mean 'orders'?" in dqctl("run", "--table", "order=incoming.csv", status=2)
+
+
+def test_a_table_with_a_similar_name_is_accepted_if_a_rule_looks_values_up_in_it(project):
+    lookup = {"expectation_type": "expect_column_values_to_exist_in_table", "kwargs": {"other_table": "orders2"}}
+    (project / "lookup.yaml").write_text(yaml.safe_dump([CANDIDATE | lookup]))
+    printed = dqctl("run", "--rules", "lookup.yaml", "--table", "orders2=data/orders.csv", "--spark", "sail")
+    assert "passed: 1 passed" in printed
+
+
 @pytest.mark.parametrize(
     ("output", "remedy"),
     [
