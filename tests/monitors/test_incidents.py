@@ -80,3 +80,18 @@ def test_one_week_of_history_shows_a_segment_in_another_unit_although_weekends_d
     for day in map(later, range(-7, 0)):
         new_shop.load(day, orders(day).assign(amount=orders(day).amount * (2 if day.weekday() > 4 else 1)))
     assert new_shop.check(TODAY, INCIDENTS["another unit"][0])["scale"].startswith("amount where country is 'NL' is ")
+
+
+def test_a_table_of_a_few_rows_a_day_rarely_alarms(new_shop):
+    new_shop.watch(allow_empty=True)
+    for day in map(later, range(-10, 30)):
+        rows = orders(day, 5)
+        new_shop.load(day, rows.assign(items=rows.amount.astype(int) % 7, change=rows.amount - 33))
+    runs = new_shop.run("--from", TODAY, "--to", later(29))["runs"]
+    alarms = [*filter(None, map(failures, runs))]
+    assert len(alarms) <= 1, alarms
+
+
+def test_a_column_of_nulls_that_pandas_wrote_with_no_type_is_not_retyped(shop):
+    assert list(shop.check(TODAY, ROWS.assign(coupon=None))) == ["nulls"]
+    assert shop.check(later(1)) == {}

@@ -14,8 +14,9 @@ from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.monitoring.baselines import Baseline, Slice
 from airflow_dq_provider.checks.monitoring.columns import for_details, for_message
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
+from airflow_dq_provider.checks.monitoring.forecasts import WEEK
 from airflow_dq_provider.checks.monitoring.profiling import MOST_VALUES
-from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
+from airflow_dq_provider.checks.monitoring.shares import FEWEST_ROWS_MOVED, Share, unusual_share
 from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
@@ -29,6 +30,7 @@ _MOST_NAMED = 5
 # only a few rows is not reported. The second limit is for columns of numbers.
 _MOST_CLOSED_VALUES = 10
 _MOST_CLOSED_NUMBERS = 5
+_FEWEST_ROWS_SEEN = 1_000  # Until a column's history has this many rows, it too may have values that were not seen yet.
 
 
 def vanished_and_new_values(case: Case) -> list[Finding]:
@@ -120,6 +122,9 @@ def _vanished(
     Each is mapped to the number of sampled rows that it was expected to have, the largest first.
     """
     found, alike, total = {}, baseline.same_weekday(known), sum(counts.values())
+    # A small value is often absent by chance on a quiet day, so such days do not show whether it comes every day.
+    as_busy = [each for each in known if sum(_counts(each, column).values()) >= total / 2]
+    daily = as_busy if len(as_busy) >= baseline.needed else known
     accepted = [each for each in known if each.age == baseline.new_level_age]
     for value in {value for each in alike[-_RECENT_SLICES:] for value in _counts(each, column)} - counts.keys():
 
@@ -127,8 +132,8 @@ def _vanished(
             return sum(value in _counts(each, column) for each in slices) / len(slices)
 
         # A value is missed only if it was there on nearly every day, or on each of at least four of these weekdays.
-        is_of_every_day = presence(known) >= _NEARLY_ALWAYS
-        regular = known if is_of_every_day else alike
+        is_of_every_day = presence(daily) >= _NEARLY_ALWAYS
+        regular = daily if is_of_every_day else alike
         if presence(alike) < (0.75 if is_of_every_day else 1) or presence(regular[-_RECENT_SLICES:]) < 0.5:
             continue
         if (not is_of_every_day and len(alike) < 4) or (accepted and not presence(accepted)):
@@ -175,7 +180,8 @@ def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) ->
     # Values that were seen in only one or two partitions or runs, and in few rows, suggest that the column has other
     # rare values which have not been seen yet.
     rare = [count for each in known for value, count in _counts(each, column).items() if slices_with[value] <= 2]
-    is_open = len(debuts) > 1 or has_many or any(count <= 3 for count in rare) or len(known) < 14
+    is_young = len(known) < 2 * WEEK or sum(sum(_counts(each, column).values()) for each in known) < _FEWEST_ROWS_SEEN
+    is_open = len(debuts) > 1 or has_many or any(count <= 3 for count in rare) or is_young
     fewest = max(5, 3 * median(debuts or [0])) if is_open else 1
     new = {value: count for value, count in counts.items() if value not in slices_with and count >= fewest}
     return dict(sorted(new.items(), key=lambda item: (-item[1], item[0])))
@@ -197,7 +203,8 @@ def _shift(today: Profile, column: str, limit: float, baseline: Baseline) -> Fin
             found = profile["values"].get(column)
             return (found.get(value, 0), sum(found.values())) if found else None
 
-        if (expected := unusual_share(share_of, today, baseline, limit, _matters)) is not None:
+        expected = unusual_share(share_of, today, baseline, limit, _matters)
+        if expected is not None and abs(count - expected * total) >= FEWEST_ROWS_MOVED:
             shifted[value] = count / total, expected
     if not shifted:
         return None

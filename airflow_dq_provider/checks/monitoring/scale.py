@@ -13,7 +13,7 @@ from airflow_dq_provider.checks.monitoring.baselines import REPORTS_UNTIL_NORMAL
 from airflow_dq_provider.checks.monitoring.columns import for_message, is_mostly_numbers
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
 from airflow_dq_provider.checks.monitoring.forecasts import WEEK, Point, share_surprise
-from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
+from airflow_dq_provider.checks.monitoring.shares import FEWEST_ROWS_MOVED, Share, unusual_share
 from airflow_dq_provider.results.profiles import LOG_UNITS, Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
@@ -120,24 +120,35 @@ def _usual_variance(column: str, baseline: Baseline) -> float:
     return (median(deviations) / LOG_UNITS) ** 2 if deviations else 0.0
 
 
+def _fewest_numbers(column: str, baseline: Baseline) -> int:
+    """How many numbers a partition or segment needs for their typical size to be judged.
+
+    One is enough if the column usually has many, as it is then known how far one number can stray. It is also enough
+    if their count never changes, as with a daily total. Otherwise a day's few numbers understate how much they vary.
+    """
+    counts = [found[0] for each in baseline.with_rows[-WEEK:] if (found := each.profile["sizes"].get(column))]
+    return 5 if counts and len(set(counts)) > 1 and median(counts) < _FEWEST_FOR_A_SPREAD else 1
+
+
 def _size(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
     def mean_of(profile: Profile) -> Measured | None:
         count, mean, _ = profile["sizes"].get(column, (0, 0, 0))
-        return (mean / LOG_UNITS, variance / count) if count else None
+        return (mean / LOG_UNITS, variance / count) if count >= fewest else None
 
     variance = _usual_variance(column, baseline)
+    fewest = _fewest_numbers(column, baseline)
     found = _unusual(mean_of, today, baseline, limit)
     return found and _resized(column, *found, "", {})
 
 
 def _size_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
-    variance, changes = _usual_variance(column, baseline), []
+    variance, fewest, changes = _usual_variance(column, baseline), _fewest_numbers(column, baseline), []
     for by, segments in today["segments"].items():
         for value in segments:
 
             def mean_of(profile: Profile, by: str = by, value: str = value) -> Measured | None:
                 segment = profile["segments"].get(by, {}).get(value)
-                if not segment or column not in segment["sizes"]:
+                if not segment or column not in segment["sizes"] or segment["rows"] < fewest:
                     return None
                 mean, deviation = (each / LOG_UNITS for each in segment["sizes"][column])
                 rows, weight = max(segment["rows"] - segment["nulls"].get(column, 0), 1), _WEIGHT_OF_THE_COLUMN
@@ -198,7 +209,7 @@ def _zeros(today: Profile, column: str, baseline: Baseline, limit: float) -> Fin
         return values - profile["sizes"][column][0], values
 
     expected = unusual_share(share_of, today, baseline, limit, lambda now, usual: now - usual >= 0.01 + min(usual, 0.1))
-    if expected is None or not (share := share_of(today)):
+    if expected is None or not (share := share_of(today)) or share[0] < FEWEST_ROWS_MOVED:
         return None
     observed = share[0] / share[1]
     zero = _zero_in(today, column)

@@ -12,6 +12,8 @@ from airflow_dq_provider.results.profiles import SEVERAL_TYPES, Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _NUMBER_TYPES = ("tinyint", "smallint", "int", "bigint", "float", "double", "decimal")
+# pandas, pyarrow and DuckDB take a column's type from its values. On a day when all are null, it gets one of these.
+_TYPES_OF_NULLS = ("void", "int", "double")
 # A removed and an added column of the same type count as one renamed column if their names are at least this similar,
 # on difflib's scale from 0 to 1.
 _LEAST_NAME_SIMILARITY = 0.6
@@ -82,11 +84,11 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
     elif old and _is_newly_filled(name, today, baseline):
         found.append(("added", f"column {name} ({new}) was added, or has values for the first time"))
     elif old != new and not (case.types_are_guessed and _may_be_a_guess(name, today, last, baseline)):
-        if old and new:
-            found.append(("retyped", f"column {name} was retyped from {old} to {new}"))
-        else:
+        if not (old and new):
             change = "removed" if old else "added"
             found.append((change, f"column {name} ({old or new}) was {change}"))
+        elif not _lacks_a_real_type(name, old, today, baseline):
+            found.append(("retyped", f"column {name} was retyped from {old} to {new}"))
     if old and new and "moved" in case.schema_changes:
         before, now = ([*profile["types"]].index(name) + 1 for profile in (last, today))
         found += [("moved", f"column {name} moved from place {before} to {now}")] * (before != now)
@@ -95,6 +97,14 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
             details = {"change": change, "old_type": old, "new_type": new}
             return Finding(Monitor.SCHEMA, name, message, details, stands_alone=True)
     return None
+
+
+def _lacks_a_real_type(name: str, old_type: str, today: Profile, baseline: Baseline) -> bool:
+    """Whether today's or the earlier type of a column may be only what its writer chose for a column of nulls."""
+    if today["types"][name] in _TYPES_OF_NULLS and not _has_values(name, today):
+        return True
+    recent = (each.profile for each in baseline.with_rows[-_RECENT_SLICES:])
+    return old_type in _TYPES_OF_NULLS and not all(_has_values(name, each) for each in recent)
 
 
 def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline) -> bool:

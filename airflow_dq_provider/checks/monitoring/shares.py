@@ -10,6 +10,10 @@ from airflow_dq_provider.results.profiles import Profile
 
 Share = tuple[int, int]  # A share as two counts, such as (5, 200) for 5 nulls among 200 rows.
 
+# In a partition of a few rows, one or two unusual rows are a large share. So a change in the share of a value, or of
+# zeros, is reported only if it amounts to this many rows.
+FEWEST_ROWS_MOVED = 5
+
 _LARGE_RISE = 0.25
 
 
