@@ -5,10 +5,12 @@ from pathlib import Path
 from uuid import uuid4
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from airflow_dq_provider.cli.options import read_settings
+from airflow_dq_provider.engine.reading import sources
 from airflow_dq_provider.engine.reading.lakehouse.logged_files import delta_files
 from airflow_dq_provider.launchers.in_process import InProcess
 from airflow_dq_provider.results.run import Run
@@ -100,6 +102,15 @@ def run_on(spark, project, number):
     run = Run(reference_date=datetime(2024, 1, number, tzinfo=UTC))
     request = Request(run, read_settings(project.config, None, None), project.store)
     return {each.partitions["t"]: each.status for each in runner.run(request, InProcess(session=spark)).rechecks}
+
+
+def test_spark_is_not_asked_for_a_partitions_folder_in_a_local_table_that_has_none(daily, monkeypatch):
+    paths, read = [], sources.read_source
+    monkeypatch.setattr(sources, "read_source", lambda *given: paths.append(given[-1].path) or read(*given))
+    (daily.folder / "t").mkdir()
+    pq.write_table(rows(1, day=day(1)), daily.folder / "t/0.parquet")
+    assert daily.run_day(1)["stats"][0]["input_count"] == 1
+    assert not [path for path in paths if "day=" in path]
 
 
 def test_spark_finds_late_and_null_rows_in_folders(spark, tmp_path):

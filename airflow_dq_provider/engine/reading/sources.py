@@ -142,7 +142,7 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
     if versioned_format(tables.spark, dated_source(source, tables)):
         return None
     root, (folder, *others) = for_the_date(source.path, tables), partitions.folders_of(partition)
-    if others:
+    if others or partitions.is_missing_here(tables.spark, root, folder):
         return None
     place = {"path": f"{root}/{folder}", "options": {"basePath": root, **source.options}}
     try:
