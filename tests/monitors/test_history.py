@@ -94,3 +94,11 @@ def test_a_new_column_keeps_none_of_its_values_if_some_look_personal(shop):
     rows = orders(TODAY)
     shop.check(TODAY, rows.assign(signed=rows.agent.replace({"Alan Turing": "Hypatia"})))
     assert all(label.startswith("***") for label in stored(shop)[-1].profile["values"]["signed"])
+
+
+def test_the_field_names_of_an_object_that_is_keyed_by_email_are_neither_stored_nor_shown(shop):
+    rows = orders(TODAY)
+    votes = len(rows) * [{"ada@example.org": 1}]
+    found = shop.check(TODAY, rows.assign(votes=votes, rounds=[[each] for each in votes]))
+    assert found == {"schema": "column votes (struct) was added. column rounds (array) was added"}
+    assert b"example.org" not in b"".join(file.read_bytes() for file in shop.folder.glob("dq.db*"))

@@ -63,10 +63,28 @@ def lacks_header(table: Table) -> bool:
 def _leaves(struct: Any, prefix: str) -> Iterator[tuple[str, str]]:
     for field in struct.fields:
         path = prefix + (field.name if _PLAIN_NAME.fullmatch(field.name) else f"`{field.name.replace('`', '``')}`")
-        if field.dataType.typeName() == "struct" and field.dataType.fields:
+        inner = field.dataType.names if field.dataType.typeName() == "struct" else ()
+        if inner and not any(map(_LIKE_A_CELL.search, inner)):
             yield from _leaves(field.dataType, f"{path}.")
         else:
-            yield path, field.dataType.simpleString()
+            yield path, storable_type(field.dataType)
+
+
+def storable_type(data_type: Any) -> str:
+    """A Spark type as text, such as `array<int>`, or just `struct` or `array` if its field names look like data.
+
+    An object that is keyed by data, such as email addresses, is read as a struct with those keys as its field names.
+    """
+    has_data = any(map(_LIKE_A_CELL.search, _names_in(data_type)))
+    return str(data_type.typeName() if has_data else data_type.simpleString())
+
+
+def _names_in(data_type: Any) -> Iterator[str]:
+    """The names of the struct fields at any depth of an array or struct type."""
+    if data_type.typeName() == "array":
+        yield from _names_in(data_type.elementType)
+    for field in getattr(data_type, "fields", ()):
+        yield from (field.name, *_names_in(field.dataType))
 
 
 def is_personal(name: str) -> bool:

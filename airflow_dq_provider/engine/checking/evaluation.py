@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from airflow_dq_provider.checks.monitoring.columns import storable_type
 from airflow_dq_provider.checks.parameters import with_parameters
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common.errors import OutageError, RuleError, SparkError
@@ -386,7 +387,7 @@ class _Evaluation:
 
 def _columns(table: Table) -> Columns:
     """The table's columns with their types. A type guessed from a file's text is left out, as it varies by chance."""
-    return {each.name: None if table.types_are_guessed else each.dataType.simpleString() for each in table.schema}
+    return {each.name: None if table.types_are_guessed else storable_type(each.dataType) for each in table.schema}
 
 
 def _main_runs(runs: list[TableRun]) -> list[TableRun]:
