@@ -86,6 +86,13 @@ def test_repeated_keys_are_counted_when_the_filter_is_a_part_of_the_key(verdicts
     }
 
 
+def test_a_query_may_write_its_dataset_in_upper_case(write, sail):
+    rules = load_rules(write("checks.yml", "checks for orders: [failed rows: {fail query: SELECT * FROM ORDERS}]"))
+    tables = {"orders": write("orders.csv", "id\n1\n")}
+    [result] = validate(rules, tables, spark=sail, settings={"allow_sql_queries": True}).results
+    assert (result.status, result.unexpected_count) == ("failed", 1)
+
+
 def test_for_each_with_wildcards_uses_each_datasets_own_configurations(verdicts, write, sail):
     text = """
     for each dataset T:

@@ -113,12 +113,15 @@ def frame_of(
     if dialect.on_sail():
         from airflow_dq_provider.checks.sql.sail.queries import query_for_sail
 
-        def schema_of(name: str) -> StructType:
-            known = {quoted(alias).lower(): each for alias, each in named.items()}.get(name.lower())
-            return (columns_of(known.frame) if known else tables.spark.table(name)).schema
+        def find_table(name: str) -> tuple[str, StructType]:
+            # A query may write a source's name in any letter case, but Sail finds it only as the WITH below spells it.
+            for alias, each in named.items():
+                if quoted(alias).lower() == name.lower():
+                    return quoted(alias), columns_of(each.frame).schema
+            return name, tables.spark.table(name).schema
 
         filled = stopped_at(tables.opened_at, filled, ())
-        filled = query_for_sail(filled, tables.settings, schema_of, needs_names=bool(as_source))
+        filled = query_for_sail(filled, tables.settings, find_table, needs_names=bool(as_source))
     # Wrapped as a subquery, the user's text can only read: a statement such as DROP does not parse there.
     wrapped = f"SELECT * FROM (\n{filled}\n)"
     if not named:

@@ -44,20 +44,22 @@ _NO_ALIASES = (
 )
 
 
+# Takes a table's dotted name as a query writes it, with each part in backticks. Returns the name by which Sail knows
+# the table, which may differ in letter case, and the table's schema.
+TableFinder = Callable[[str], tuple[str, "StructType"]]
+
+
 class Relation(NamedTuple):
     rows: Sql  # The SQL that stands after FROM: a table, a subquery or a join.
     columns: list[Named]
 
 
-def query_for_sail(
-    text: str, settings: Settings, schema_of: Callable[[str], "StructType"], *, needs_names: bool
-) -> str:
+def query_for_sail(text: str, settings: Settings, find_table: TableFinder, *, needs_names: bool) -> str:
     """Rewrite a user's Spark SQL query so that it gives the same answer on Sail.
 
-    `schema_of` returns the schema of a table, given its dotted name with each part in backticks. A result column with
-    no name, such as `a + 1`, is refused if `needs_names` is set, and is otherwise given a name.
+    A result column with no name, such as `a + 1`, is refused if `needs_names` is set, and is otherwise given a name.
     """
-    reader = _QueryReader(text, settings, schema_of)
+    reader = _QueryReader(text, settings, find_table)
 
     def read() -> Sql:
         rows, columns = reader.query()
@@ -91,9 +93,9 @@ class _QueryReader(ExpressionReader):
         f". Sail cannot use an outer query's column here, nor sort by one that is not selected; then {USE_JAVA}"
     )
 
-    def __init__(self, text: str, settings: Settings, schema_of: Callable[[str], "StructType"]) -> None:
+    def __init__(self, text: str, settings: Settings, find_table: TableFinder) -> None:
         super().__init__(text, settings)
-        self._schema_of = schema_of
+        self._find_table = find_table
         self._defined: dict[str, Relation] = {}  # The tables that WITH has defined.
 
     def _selected(self, columns: list[Named], rest: Sql, start: str = "SELECT") -> Relation:
@@ -274,9 +276,13 @@ class _QueryReader(ExpressionReader):
             if self.peek() == "(":
                 raise not_on_sail(f"the function {name}")
             defined = self._defined.get(self.folded(name)) if len(parts) == 1 else None
-            found = defined or Relation(Sql(whole), columns_of(self._schema_of(whole)))
+            found = defined or self._stored_table(whole)
         found, table = self._changed(found, lambda value: value), self.folded(self._alias() or name)
         return found._replace(columns=[each._replace(table=table) for each in found.columns])
+
+    def _stored_table(self, written: str) -> Relation:
+        name, schema = self._find_table(written)
+        return Relation(Sql(name), columns_of(schema))
 
     def _where(self) -> Sql:
         """Parse the condition of WHERE.
