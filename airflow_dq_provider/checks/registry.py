@@ -190,7 +190,7 @@ def _validated(rule: Rule, deferred: set[str]) -> tuple[CheckConfig | None, list
         return None, problems + _mistakes(error, keys, deferred)
 
 
-def _mistakes(error: ValidationError, keys: Iterable[str], deferred: set[str]) -> list[str]:
+def _mistakes(error: ValidationError, keys: list[str], deferred: set[str]) -> list[str]:
     return [
         line.replace("'column' is", "column_name is").replace(".pass_through.sql:", ":")
         for mistake, line in zip(error.errors(), explain(error, keys), strict=True)

@@ -85,3 +85,38 @@ def test_a_drop_rule_on_ranges_that_end_now_reads_the_clock_once(request, engine
     kwargs = {"start": "at", "end": "now()", "partition_by": "id", "allow_zero_length": True}
     report = validate([rule("ranges_to_not_overlap", fields={"action": "drop"}, **kwargs)], {"t": rows}, spark=session)
     assert report.rows["t"].passed.count() == report.stats[0].output_count
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_numbers_and_dates_in_text_columns_are_compared_as_such(request, engine):
+    session = request.getfixturevalue(engine)
+    rows = [
+        (1, "8", "9", "2024-1-9", "12/31/2023", "a", None),
+        (2, "9", "10", "2024-1-10", "01/15/2024", "b", None),
+        (3, "10", "9.5", "2024-1-11", "01/16/2024", "c", None),
+        (4, "NA", "NA", None, None, None, None),
+    ]
+    table = frame(session, "id INT, low STRING, high STRING, day STRING, us STRING, word STRING, empty STRING", rows)
+
+    def rises(column, order_by, **kwargs):
+        return rule("column_values_to_follow_previous", column, comparison=">", order_by=order_by, **kwargs)
+
+    def ranges(start, end, **kwargs):
+        return rule("ranges_to_not_overlap", start=start, end=end, **kwargs)
+
+    cases = [
+        (rises("low", "id"), unexpected(1)),
+        (rises("high", "id", row_condition="id < 4"), unexpected(1)),
+        (rises("id", "low"), unexpected(0)),
+        (rises("day", "id"), unexpected(0)),
+        (rises("word", "id"), unexpected(0)),
+        (rises("us", "id"), error("the alphabet would put in a wrong order")),
+        (ranges("low", "high", row_condition="id = 3"), unexpected(1)),
+        (ranges("low", "high", row_condition="id < 3"), unexpected(0)),
+        (ranges("low", "high"), unexpected(2)),
+        (ranges("low", "high", group_by="id"), unexpected(2)),
+        (ranges("day", "empty"), unexpected(4)),
+        (ranges("day", "coalesce(empty, '2099-01-01')", row_condition="id = 1"), unexpected(0)),
+        (ranges("DATE '2024-01-01'", "empty"), unexpected(4)),
+    ]
+    assert mismatches(session, cases, {"t": table}) == []

@@ -80,3 +80,9 @@ def test_text_that_is_no_number_does_not_match_a_null_after_rounding(sail):
     both = {"t": frame(sail, "x STRING", [("1.001",), ("oops",)]), "u": frame(sail, "x DOUBLE", [(1.0,), (None,)])}
     made = rule("distinct_rows_to_match_other_table", other_table="u", round_to=2)
     assert mismatches(sail, [(made, FAILED | {"observed_value": {"only_here": 1, "only_in_other": 1}})], both) == []
+
+
+def test_rounding_does_not_let_a_boolean_be_compared_with_a_number(sail):
+    both = {"t": frame(sail, "x BOOLEAN", [(True,)]), "u": frame(sail, "x DOUBLE", [(1.0,)])}
+    made = rule("distinct_rows_to_match_other_table", other_table="u", round_to=2)
+    assert mismatches(sail, [(made, error("compare columns of one kind"))], both) == []

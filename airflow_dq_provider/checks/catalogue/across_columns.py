@@ -49,7 +49,7 @@ class PairCheck(RowCheck):
 
 @register_check_config("expect_column_pair_values_to_be_equal")
 class PairEqual(PairCheck):
-    """A equals B. Two nulls are equal."""
+    """`column_A` equals `column_B`. Two nulls are equal."""
 
     def passes(self, a: Value, b: Value, table: Table) -> Sql:
         return same(a, b)
@@ -57,7 +57,7 @@ class PairEqual(PairCheck):
 
 @register_check_config("expect_column_pair_values_a_to_be_greater_than_b")
 class PairGreater(PairCheck):
-    """A is above B. A null or NaN on one side is unexpected. Numbers and dates in text are compared as such."""
+    """`column_A` is above `column_B`, also for numbers and dates in text. A null or NaN on one side is unexpected."""
 
     or_equal: bool = False
 
@@ -82,7 +82,7 @@ class PairGreater(PairCheck):
 
 @register_check_config("expect_column_pair_values_to_be_in_set")
 class PairInSet(PairCheck):
-    """(A, B) is a listed pair. Pairs may hold null."""
+    """The values of `column_A` and `column_B` are one of the pairs in `value_pairs_set`, which may hold null."""
 
     value_pairs_set: list[Annotated[ValueSet, Field(min_length=2, max_length=2)]]
 

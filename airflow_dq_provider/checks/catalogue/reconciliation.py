@@ -29,7 +29,7 @@ from airflow_dq_provider.checks.measures.pairing import (
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import user_sql
 from airflow_dq_provider.checks.sql.columns import DOUBLE, MOST_DIGITS, ColumnType, Kind, Value
-from airflow_dq_provider.checks.sql.comparisons import equality_keys, key_of, null_guard
+from airflow_dq_provider.checks.sql.comparisons import equality_keys, key_of
 from airflow_dq_provider.checks.sql.computed import CopyNumber, Lookup
 from airflow_dq_provider.checks.sql.conditions import RowCondition
 from airflow_dq_provider.checks.sql.elements import as_one_value
@@ -266,12 +266,13 @@ class DistinctRowsMatch(RowComparison):
 
         It is a list of (SQL on the rule's table, SQL on the other table). The columns are equal only if every pair is.
         """
+        exact = equality_keys(*pair)
         if not self.round_to or {Kind.FLOAT, Kind.DECIMAL}.isdisjoint(each.kind for each in pair):
-            return equality_keys(*pair)
+            return exact
         rounded = pair
         for places in self.round_to:
             rounded = tuple(each.cast(ColumnType.decimal(MOST_DIGITS, places)) for each in rounded)
         # NaN and numbers that are too large for a decimal become NULL when they are rounded. A second pair of values
         # compares those numbers unrounded, so that they do not all count as equal.
         unfit = (only(key_of(old.cast(DOUBLE)), is_null(new)) for old, new in zip(pair, rounded, strict=True))
-        return [rounded, tuple(unfit), *null_guard(*pair)]
+        return [rounded, tuple(unfit), *exact[1:]]

@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from dateutil.relativedelta import relativedelta
 from pydantic import field_validator
 
 from airflow_dq_provider.checks.base import Evaluation, OneOrMore, RowCheck
+from airflow_dq_provider.checks.measures.kinds import Asking, Count, together
+from airflow_dq_provider.checks.measures.sort_keys import row_order
+from airflow_dq_provider.checks.measures.statistics import as_number
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import literals, user_sql
-from airflow_dq_provider.checks.sql.columns import LOCAL_TIMESTAMP, MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.columns import LOCAL_TIMESTAMP, MOMENTS, NUMBERS, STRING, TIMESTAMP, Kind, Value
 from airflow_dq_provider.checks.sql.comparisons import key_of
 from airflow_dq_provider.checks.sql.computed import Previous
 from airflow_dq_provider.checks.sql.conditions import Operator
 from airflow_dq_provider.checks.sql.guard import ExpressionText
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, is_null, listed, present, sql
+from airflow_dq_provider.checks.sql.value_sets import has_real_text
 from airflow_dq_provider.common.durations import parse_duration
+
+S = TypeVar("S", bound=Sql)
 
 _Terms = Annotated[tuple[ExpressionText, ...], OneOrMore]
 _END_AND_NEXT_START = {"allowed": "<=", "not_allowed": "=", "required": "<"}
@@ -37,6 +43,26 @@ class SeriesCheck(RowCheck):
     def terms(self, texts: Sequence[str], kwarg: str, table: Table) -> list[Sql]:
         found = (user_sql.term(text, kwarg, table, self.rows(table)) for text in texts)
         return [key_of(each) if isinstance(each, Value) else each for each in found]
+
+    def in_order(self, terms: Sequence[S], kwarg: str, table: Table) -> Asking[list[S | Value]]:
+        """Prepare one or two columns or expressions for `<` and ORDER BY, by parsing those that are text columns.
+
+        As text, 10 would come before 9. So text that holds mostly numbers or ISO dates is parsed as such, and its
+        other values become NULL. Two text columns are parsed in the same way, so that they can be compared.
+        """
+        texts: dict[Sql, Value] = {each: each for each in terms if isinstance(each, Value) and each.kind is Kind.TEXT}
+        if not texts:
+            return [*terms]
+        first, *others = (text.as_text() for text in texts.values())
+        rows, either = self.rows(table), first.derived(STRING, "coalesce({}, {})", others[0] if others else None)
+        key = yield from row_order(either, rows, kwarg)
+        (has_text,) = yield (Count(all_of(rows, has_real_text(either))),)
+        # `row_order` gives words back unchanged, dates as a typed `Value`, and numbers as a struct. That struct cannot
+        # be compared with other columns, so numbers are parsed again here, as decimals.
+        if has_text and key is not either:
+            for text in [*texts.values()]:
+                texts[text] = text.cast(TIMESTAMP) if isinstance(key, Value) else (yield from as_number(text, rows))
+        return [texts.get(each, each) for each in terms]
 
     def previous(self, value: Sql, order: Sequence[Sql], table: Table, *, descending_ties: bool = False) -> Sql:
         """The SQL for what `value` is on the previous row of the same series, like `lag(value)`.
@@ -67,13 +93,17 @@ class FollowsPrevious(SeriesCheck):
     def evaluate(self, table: Table) -> Evaluation:
         column = table.plain_column(self.column)
         value = self._comparable(column)
-        order = [sql("{} NULLS LAST", each) for each in self.terms(self.order_by, "order_by", table) or [value]]
+        if self.comparison[0] in "<>":
+            (value,) = yield from self.in_order([value], "column", table)
+        terms = self.terms(self.order_by, "order_by", table)
+        keys = yield from together(self.in_order([each], "order_by", table) for each in terms)
+        order = [sql("{} NULLS LAST", key) for (key,) in keys or [[value]]]
         falls = self.comparison.startswith("<") or str(self.step).startswith("-")
         previous = self.previous(value, order, table, descending_ties=falls)
         follows = sql(f"({{}} {self.comparison} {{}})", value, self._after_step(previous, value))
-        # `value` is NULL where the column's text does not parse as a time, and `present(value)` makes such a row fail.
+        # `value` is NULL where the column's text does not parse, and `present(value)` makes such a row fail.
         passes = all_of(present(value), any_of(is_null(previous), follows))
-        return self.count_rows(table, present(column), passes)
+        return (yield from self.count_rows(table, present(column), passes))
 
     def _comparable(self, column: Value) -> Value:
         if isinstance(self.step, Decimal):
@@ -121,8 +151,9 @@ class RangesDoNotOverlap(SeriesCheck):
     allow_zero_length: bool = False
 
     def evaluate(self, table: Table) -> Evaluation:
-        (start,), (end,) = self.terms([self.start], "start", table), self.terms([self.end], "end", table)
+        ends = [*self.terms([self.start], "start", table), *self.terms([self.end], "end", table)]
+        start, end = yield from self.in_order(ends, "start and end", table)
         next_start = self.previous(start, [sql("{} DESC NULLS FIRST", each) for each in (start, end)], table)
         is_a_range = sql("({} <= {})" if self.allow_zero_length else "({} < {})", start, end)
         leaves_room = sql(f"({{}} {_END_AND_NEXT_START[self.gaps]} {{}})", end, next_start)
-        return self.count_rows(table, TRUE, all_of(is_a_range, any_of(is_null(next_start), leaves_room)))
+        return (yield from self.count_rows(table, TRUE, all_of(is_a_range, any_of(is_null(next_start), leaves_room))))

@@ -49,8 +49,8 @@ class GroupedOutcome(Outcome):
     # The groups with their outcomes, worst first. At most `MOST_GROUPS` are kept, except for a trend rule, which must
     # store every group's value for later runs to compare with.
     groups: Sequence[JudgedGroup] = ()
-    # Lets samples come from the groups that failed. It holds a count whose SQL test picks out those groups' unexpected
-    # rows, and the number of such rows. It is set only if groups that passed have unexpected rows too, as `mostly`
+    # A count whose SQL test picks out the unexpected rows of the groups that failed, and the number of those rows.
+    # Samples of bad rows are taken with it. It is None unless groups that passed have unexpected rows too, as `mostly`
     # allows.
     in_failed_groups: tuple[RowMeasure, int] | None = None
 
@@ -94,8 +94,8 @@ def by_group(
     members: Mapping[GroupId, TrendGroup] = {}
     if histories:
         members = histories.members({group: key_of(group) for group in sizes}, by.min_group_size)
-        # Groups smaller than `min_group_size` are not judged. But a group that was large in earlier runs still is, or
-        # its shrinking or vanishing would go unnoticed.
+        # A trend rule skips a group that is smaller than `min_group_size` only if the group was usually that small in
+        # earlier runs too. Otherwise a large group that shrinks or vanishes would go unnoticed.
         checks = {
             group: _exempt(by, each.evaluate)
             if max(sizes.get(group, 0), each.usual_size) < by.min_group_size

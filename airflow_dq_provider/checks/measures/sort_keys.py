@@ -41,8 +41,8 @@ def sort_key(column: Value, rows: Sql) -> Asking[Sql]:
     return moment if 2 * moments >= values else column
 
 
-def row_order(column: Value, rows: Sql) -> Asking[Sql]:
-    """The expression to sort by for a column that the kwarg `order_by` names.
+def row_order(column: Value, rows: Sql, kwarg: str = "order_by") -> Asking[Sql]:
+    """The expression to sort by for a column that a rule names in `kwarg`, such as `order_by`.
 
     Text that is neither numbers nor ISO dates is sorted alphabetically if that is safe, as for words and for codes of
     one width such as ORD-0042. For other text, such as 12/31/2023, RuleError is raised.
@@ -62,7 +62,7 @@ def row_order(column: Value, rows: Sql) -> Asking[Sql]:
     )
     if several_numbers or widths_differ or 2 * times > values:
         raise RuleError(
-            f"order_by: {column.label} is text with numbers or dates in it, which the alphabet would put in a wrong "
+            f"{kwarg}: {column.label} is text with numbers or dates in it, which the alphabet would put in a wrong "
             "order; give the source a schema and a format for it, or parse it in a query"
         )
     return column

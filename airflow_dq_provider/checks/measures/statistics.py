@@ -80,8 +80,8 @@ def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
         # its type) and its low digits. Spark sums the two parts separately, and Python adds the sums exactly.
         unit = Decimal(10) ** (value.type.precision - value.type.scale - 18)
         divisor = Sql(f"{unit:f}BD")
-        # A value's high digits are the value divided by `unit`, without the remainder. If `unit` is above 1, the SQL
-        # multiplies by 1/`unit` instead, because Sail cannot divide a decimal of 38 digits.
+        # The SQL that counts how many whole `unit`s a value holds, such as 12 for 12,345 and a unit of 1,000. If `unit`
+        # is above 1, it multiplies by 1/`unit`, because Sail cannot divide a decimal of 38 digits.
         whole_units = f"({{0}} - {{0}} % {{1}}) * {1 / unit:f}BD" if unit > 1 else "{0} div {1}"
         leading, rest = yield (
             Aggregate(sql(f"sum(CAST({whole_units} AS DECIMAL(20, 0)))", counted, divisor)),

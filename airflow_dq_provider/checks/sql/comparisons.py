@@ -202,18 +202,11 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
 def equality_keys(a: Value, b: Value) -> list[tuple[Sql, Sql]]:
     """The pairs of SQL values by which two tables' rows are matched on the columns `a` and `b`, where null equals null.
 
-    `a` equals `b` only if every pair is equal. The first pair holds both values in a common type.
+    `a` equals `b` only if every pair is equal. The first pair holds both values in a common type. Text that does not
+    parse as that type becomes NULL, so a second pair, (`a` is null, `b` is null), keeps it from matching a real null.
     """
-    return [comparable(a, b), *null_guard(a, b)]
-
-
-def null_guard(a: Value, b: Value) -> list[tuple[Sql, Sql]]:
-    """If text is compared with a column of another type, the pair (`a` is null, `b` is null). Otherwise no pair.
-
-    Text that does not parse as the other type becomes NULL. Also comparing this pair keeps such text from matching a
-    real null.
-    """
-    return [(is_null(a), is_null(b))] if a.kind is not b.kind and Kind.TEXT in (a.kind, b.kind) else []
+    parses_text = a.kind is not b.kind and Kind.TEXT in (a.kind, b.kind)
+    return [comparable(a, b), *[(is_null(a), is_null(b))] * parses_text]
 
 
 def _exactly(a: Value, b: Value) -> tuple[Sql, Sql]:

@@ -140,7 +140,7 @@ def _narrowed(test: Sql, element: Element) -> Sql | None:
     """
     array = element.args[0]
     if dialect.on_sail() and not (isinstance(array, Field) and len(array.path) == 1):
-        return None  # Sail can take a field of all elements at once only if the array is a column of the table.
+        return None  # On Sail, `items.price` on an array of structs works only if `items` is a top-level column.
     members = {node for node in test.walk() if isinstance(node, NestedField) and node.args[0].args == (element,)}
     if len(members) != 1:
         return None
