@@ -32,7 +32,7 @@ def test_a_summary_is_taken_over_the_groups_of_one_table_or_two(request, engine)
         summary("count_if(here)", 1, keys=["kind"], expression="sum(n) > 2"),
         summary("sum(here)", 0, row_condition="n > 9"),
         summary("sum(abs(coalesce(here, 0) - there))", 3, keys=["kind"], other_table="u"),
-        summary("count(here + there)", 2, keys=["n"], other_keys=["n - 1"], other_table="narrow"),
+        summary("count(here + there)", 2, keys="n", other_keys="n - 1", other_table="narrow"),
         summary("max(there - here)", -2, other_table="u", other_row_condition="kind = 'c'"),
         (rule("group_summary_to_be_between", summary="max(n)", max_value=1), error("summary")),
         (rule("group_summary_to_be_between", summary="max(here)", expression="sum(rand())"), error("expression")),

@@ -3,7 +3,7 @@
 import operator
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -11,6 +11,7 @@ from airflow_dq_provider.checks.base import (
     Conditional,
     Evaluation,
     MeasuredValue,
+    OneOrMore,
     Outcome,
     RowCheck,
     rows_meeting,
@@ -143,10 +144,10 @@ class GroupSummaryBetween(MeasuredValue, Conditional):
     """`expression` is computed for [each group](checks.md#summaries-of-groups), and their `summary` is in a range."""
 
     summary: ExpressionText
-    keys: tuple[ExpressionText, ...] = ()
+    keys: Annotated[tuple[ExpressionText, ...], OneOrMore] = ()
     expression: ExpressionText = "count(*)"
     other_table: str | None = None
-    other_keys: tuple[ExpressionText, ...] | None = None
+    other_keys: Annotated[tuple[ExpressionText, ...] | None, OneOrMore] = None
     other_expression: ExpressionText | None = None
     other_row_condition: RowCondition = None
 
