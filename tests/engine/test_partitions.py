@@ -123,3 +123,12 @@ def test_what_a_failed_level_holds_back(spark, settings, mutes, statuses):
 
     assert [result.status for result in report.results] == ["failed", *statuses]
     assert Report.judged(Run(), report.results).success == report.results[0].muted == bool(mutes)
+
+
+def test_a_partition_is_read_under_a_glob_with_braces(engine, tmp_path):
+    for day, ids in [("2024-01-30", [1, 2]), ("2024-01-29", [3]), ("2024-01-28", [4])]:
+        write(tmp_path / f"day={day}", id=ids)
+    source = {"path": f"{tmp_path.parent}/{{{tmp_path.name},none}}"}
+    book = RuleBook([counted("t")], tables=[DAILY])
+    report = validate(book, spark=engine, settings={"sources": {"t": source}}, reference_date="2024-01-31")
+    assert found(report) == [(2, "2024-01-30")]

@@ -7,6 +7,7 @@ import pytest
 from airflow_dq_provider import validate
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.files import folders, listing
+from airflow_dq_provider.engine.reading.lakehouse import table_logs
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.settings.sources import Source
@@ -58,3 +59,14 @@ def test_a_streaming_sink_gives_only_its_committed_rows(spark, tmp_path):
     assert mismatches(spark, cases, paths) == []
     by_day = RuleBook([cases[0][0]], tables=[TableOptions(table_name="whole", partition_column="day")])
     assert validate(by_day, paths, spark=spark, reference_date="2024-01-31").success
+
+
+@pytest.mark.parametrize(
+    ("file", "table_format"),
+    [(f"_delta_log/{0:020}.json", "delta"), ("metadata/v1.metadata.json", "iceberg"), ("metadata/notes.txt", None)],
+)
+def test_a_table_is_recognised_in_a_folder_whose_name_looks_like_a_glob(engine, tmp_path, file, table_format):
+    folder = tmp_path / "t [1], {x}"
+    (folder / file).parent.mkdir(parents=True)
+    (folder / file).write_text("{}")
+    assert table_logs.format_at(engine, f"file://{folder}", {}) == table_format

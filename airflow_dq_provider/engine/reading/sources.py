@@ -31,6 +31,7 @@ from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONE
 from airflow_dq_provider.engine.reading.streams import kafka, window_files, windows
 from airflow_dq_provider.engine.reading.text.text_files import in_time_zone
 from airflow_dq_provider.engine.runtime.forbidden_settings import DECIMAL_PUSHDOWN, SUBSTITUTION, lacks
+from airflow_dq_provider.engine.runtime.io_arguments import is_glob
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.file_formats import FILE_FORMATS, GRIDS, TEXT_FORMATS
@@ -137,7 +138,7 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
 
     None if the source has no such folder, or the folder cannot be read alone.
     """
-    if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
+    if source.format not in FILE_FORMATS or not source.path or is_glob(source.path):
         return None
     if versioned_format(tables.spark, dated_source(source, tables)):
         return None

@@ -14,6 +14,10 @@ def local_path(path: str) -> Path | None:
     return None if re.match(r"[A-Za-z][\w+.-]*:/", path) else Path(path).resolve()
 
 
+def is_glob(path: str) -> bool:
+    return not set(path).isdisjoint("*?[{")
+
+
 def literal_path(path: str) -> str:
     """Escape the characters of globs in a path, because Spark reads every path as a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
