@@ -195,4 +195,4 @@ def test_a_summary_of_groups_works_on_the_copy_of_a_table(spark, orders):
 def test_postgres_gets_its_ssl_mode_in_any_letter_case(spark, orders):
     # The test server has no certificate, so a connection that requires one must fail.
     sources = {"t": source(orders, sslMode="require")}
-    assert mismatches(spark, [(UNIQUE, error("connect"))], {}, settings={"sources": sources}) == []
+    assert mismatches(spark, [(UNIQUE, error("does not support SSL"))], {}, settings={"sources": sources}) == []

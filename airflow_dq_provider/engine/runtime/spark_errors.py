@@ -192,7 +192,9 @@ def blame_opening(error: Exception, source: Source | None) -> str:
     message = str(blamed)
     is_database = source and source.options and not source.path and not setup_fault(error)
     if is_database and not isinstance(error, RuleError):
-        message = first_line(error)
+        # Spark says only that it could not connect. The reason, such as a wrong password, is in the driver's own error.
+        reason = re.search(r"^Caused by: [\w.]+: (.*)", _with_causes(error), re.MULTILINE)
+        message = reason[1][:_MAX_LENGTH] if reason and "FAILED_JDBC" in str(error) else first_line(error)
     elif isinstance(blamed, UnexplainedError):
         may_quote = "Job aborted" in _text_of(error) or (source and source.format in (*TEXT_FORMATS, "xml"))
         cause = cause_of(error) if may_quote else first_line(error)
