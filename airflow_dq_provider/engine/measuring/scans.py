@@ -197,9 +197,9 @@ def counts_in(dataset: Dataset, frame: DataFrame, counts: Sequence[Sql]) -> list
 
 
 def counts_of(frame: DataFrame, counts: Sequence[Sql]) -> list[int]:
-    """Compute aggregates whose values are whole numbers, such as counts, over the frame, and return those values.
+    """Compute counts over the frame in one query, and return them.
 
-    Unlike `one_row`, this saves the call that asks Spark for the result's types.
+    Counts need no conversion, so this saves the call to Spark by which `one_row` learns the result's types.
     """
     return [*frame.selectExpr(*(f"{count.text} AS m{place}" for place, count in enumerate(counts))).collect()[0]]
 

@@ -60,7 +60,9 @@ class Reading:
     # workbooks. None for other sources, such as a catalog table or a query.
     file_format: str | None = None
     is_filtered: bool = field(default=False, kw_only=True)
-    is_stored: bool = False  # Whether the rows come straight from storage, so that the first ones are cheap to fetch.
+    # True for files and stored tables. False for a query, a view, a database or a user's DataFrame, whose rows may be
+    # costly to compute.
+    is_stored: bool = False
     malformed: Sql = FALSE  # SQL that is true for a record that did not parse.
     # Advice for the failure message about malformed records, such as "set the option locale". Each piece of advice maps
     # to SQL that is true for the records that it would fix, so that only useful advice is shown.

@@ -80,7 +80,7 @@ class Tables:
     def key(self, name: str) -> str:
         """The canonical name of a table, which is the same for all of its spellings, such as `Orders` and `orders`.
 
-        For a source, that is its name as it was defined. For any other table it is the result of `table_key`.
+        For a source, that is its name as it was defined. Any other table gets its name in lower case.
         """
         return self._keys.get(name) or self._keys.get(table_key(name), table_key(name))
 
@@ -118,7 +118,7 @@ class Tables:
         return self._folders[key]
 
     def _for_look_ups(self, name: str) -> Dataset:
-        """The table in which rules of other tables look up keys: all of its partitions, and all windows of a stream."""
+        """Open a table for a foreign-key rule of another table, which looks in all partitions and stream windows."""
         if isinstance(source := self.source(name), SourceInWindow):
             return self._once(name, "every window", lambda: read_all_of(self, self.key(name), source))
         return self.open(name, whole=True)

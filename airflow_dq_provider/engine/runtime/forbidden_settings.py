@@ -55,11 +55,11 @@ def setting_of(spark: SparkSession, key: str, *, with_default: bool = False) -> 
 
 
 def set_if_allowed(spark: SparkSession, key: str, value: str, *, is_users: bool = False) -> bool:
-    """Set a Spark setting, and return whether the service allowed it.
+    """Set a Spark setting, and return whether that was allowed. A managed Spark service may forbid some settings.
 
-    `is_users` is true if the setting comes from the user's `spark_options`. Raises UsageError if the setting is
-    forbidden, the session has another value, and results may depend on it. A setting that this package needs only for
-    some tables or rules raises nothing, and is recorded for `lacks`.
+    A forbidden setting raises UsageError if results may depend on it, unless the session already has the value. The
+    exception is a setting that only some tables or rules need, which is recorded so that `lacks` can report it.
+    `is_users` is true if the setting comes from the user's `spark_options`.
     """
     try:
         spark.conf.set(key, value)

@@ -78,7 +78,7 @@ def sail_version(spark: "SparkSession") -> str | None:
 
 @contextmanager
 def explaining_sail() -> Iterator[None]:
-    """Wrap a session's first requests, to explain the error of a Sail server whose own Python has too new a PySpark."""
+    """Give a clear error if a Sail server opens no session because the PySpark installed beside it is too new."""
     try:
         yield
     except Exception as error:

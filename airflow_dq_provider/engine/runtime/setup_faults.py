@@ -1,4 +1,4 @@
-"""Recognising errors that come from how Spark is set up or from its storage, and that no change of a rule can mend."""
+"""Recognising errors such as a missing jar or denied access, which come from Spark's setup and not from a rule."""
 
 import re
 from collections.abc import Mapping

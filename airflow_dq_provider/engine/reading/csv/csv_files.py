@@ -188,8 +188,8 @@ def _read_guessed(
     by_spark = [field for field in fields if guessed[field.name].needs_reader_options]
     return replace(
         _marked(files, fields, read_as_text, list(columns.values()), _is_undecoded(files, doubtful), user_options),
-        # The types were guessed from every cell, so no cell can fail to parse. A record is then malformed only by its
-        # number of cells, which Spark checks as soon as a query uses any one column.
+        # With guessed types every cell parses, so a record can be malformed only by having too few or too many cells.
+        # Spark notices that whichever column a query uses, so the SQL needs to mention only the first.
         malformed=is_malformed([as_written.get(fields[0].name, fields[0].name)]),
         as_written=as_written,
         missing_column_hint=f"; correct the name, {csv_header.REMEDY}" if files.has_header else "",

@@ -121,9 +121,9 @@ class CsvFiles:
         return united(frames)
 
     def _load(self, part: Part, fields: Sequence[StructField]) -> DataFrame:
-        """Load the source with Spark's CSV reader, using the options and columns of one group of files (`part`).
+        """Load all of the source's files with the options and columns of one group of them (`part`).
 
-        `fields` are the columns of that group's header. The caller must still filter out the other groups' files.
+        `fields` are the columns of that group's header. The caller must filter out the rows of the other groups' files.
         """
         is_compared = self.has_header and part.options.get("enforceschema") == "false" and not part.titles
         names = csv_header.as_spelled(part.header, part.options) if is_compared else [each.name for each in fields]

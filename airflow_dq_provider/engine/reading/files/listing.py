@@ -203,9 +203,10 @@ def exact_path(spark: SparkSession, url: str) -> str:
 
 
 def rows_from(frame: DataFrame, urls: Collection[str], among: Collection[str]) -> DataFrame:
-    """Filter a frame that reads the files `among` down to the rows of the files `urls`.
+    """Keep only the rows of the files `urls`, in a frame that reads all the files `among`.
 
-    Spark then opens no other file. Unlike a new read of just those files, the frame keeps its partition columns.
+    Spark then opens no other file. A new read of just those files would do that too, but would lose the partition
+    columns.
     """
     if not (others := set(among).difference(urls)):
         return frame

@@ -188,9 +188,9 @@ def _merged(one: DataType, other: DataType) -> DataType:
 
 
 def _finished(kind: DataType, drops_null_keys: bool) -> DataType | None:
-    """Finish a guessed type as Spark does: sort its keys, remove empty objects, and turn NullType into text.
+    """Tidy a guessed JSON type as Spark does: sort keys, remove empty objects, and make a key of only nulls text.
 
-    With `drops_null_keys`, keys of NullType are removed instead. None if nothing is left of the type.
+    With `drops_null_keys`, a key of only nulls is removed instead. None if nothing is left of the type.
     """
     if isinstance(kind, StructType):
         inner = {each.name: _finished(each.dataType, drops_null_keys) for each in kind}
