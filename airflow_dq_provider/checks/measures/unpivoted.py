@@ -78,7 +78,7 @@ class RepeatedKeys(Grouped):
 
 @dataclass(frozen=True)
 class FromFewRows(Measure):
-    """A hint that the table probably has at most `most_rows` rows, and that `measures` will be asked for next.
+    """A hint that the table probably has at most `most_rows` rows, and that `measures` are about to be needed.
 
     The engine may then fetch the rows once, and compute those measures from them with no further query. They must be of
     the kinds in this module, with no sampling. The hint's own value is None.

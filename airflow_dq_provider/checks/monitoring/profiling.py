@@ -236,12 +236,12 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
         repeats[WHOLE_ROW] = _repeated_rows(cells[:_COLUMNS_COMPARED_FIRST])
     # A table that was tiny last time is probably tiny today. The hint lets the engine answer all that follows with one
     # query. The factor 1.5 leaves room for a busier day.
-    most_fetched = _MOST_FETCHED_CELLS // max(len(watched), 1)
+    most_fetched, hints = _MOST_FETCHED_CELLS // max(len(watched), 1), []
     if watched and not usual_rows and 0 < plan.latest_rows <= most_fetched / 1.5:
         whole_rows = [_repeated_rows(cells)] if cells else []
         wanted = (*times.values(), *repeats.values(), *whole_rows, *sample.measures(most_fetched))
-        yield (FromFewRows(wanted, most_fetched),)
-    rows, *values = yield [ALL_ROWS, *times.values(), *repeats.values()]
+        hints.append(FromFewRows(wanted, most_fetched))
+    rows, *values = (yield [*hints, ALL_ROWS, *times.values(), *repeats.values()])[len(hints) :]
     profile = empty_profile()
     if not rows:
         return profile
