@@ -140,6 +140,15 @@ def test_a_job_that_leaves_no_results_is_red(server, server_store, status, messa
 
 
 @pytest.mark.slow
+def test_the_job_joins_the_tasks_run_and_its_results_decide_the_task(server, server_store, postgres_url, config):
+    config.write_text(f"{shop.SETTINGS}store: '{postgres_url}'")
+    script = [sys.executable, job_script(), "--spark", "sail"]
+    server.job = lambda args: "failed" if subprocess.call([*script, *args]) else "succeeded"
+    summary = cde_task(job_config=str(config), rule_level=1).run()
+    assert (summary["run_id"], summary["status"], summary["counts"]["passed"]) == (RUN_ID, "passed", 1)
+
+
+@pytest.mark.slow
 def test_a_mistake_that_the_job_finds_in_its_settings_is_not_retried(server, server_store, postgres_url, tmp_path):
     (job_config := tmp_path / "job.yaml").write_text(f"store: '{postgres_url}'\ncase_sensitve: true")
     server.job = lambda args: "failed" if subprocess.call([sys.executable, job_script(), *args]) else "succeeded"
