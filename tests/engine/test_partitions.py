@@ -132,3 +132,10 @@ def test_a_partition_is_read_under_a_glob_with_braces(engine, tmp_path):
     book = RuleBook([counted("t")], tables=[DAILY])
     report = validate(book, spark=engine, settings={"sources": {"t": source}}, reference_date="2024-01-31")
     assert found(report) == [(2, "2024-01-30")]
+
+
+def test_a_glob_of_several_partitioned_folders_gets_a_remedy(spark, tmp_path):
+    for region in ("east", "west"):
+        write(tmp_path / region / "day=2024-01-30", id=[1])
+    report = validate([counted("t")], spark=spark, settings={"sources": {"t": f"{tmp_path}/*"}})
+    assert "make each of those a source of its own" in report.results[0].message

@@ -21,7 +21,7 @@ from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONE
 from airflow_dq_provider.engine.reading.partitions import folders_of, is_missing_here
 from airflow_dq_provider.engine.reading.sources import dated_source, for_the_date
 from airflow_dq_provider.engine.reading.tables import Tables
-from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.engine.runtime.io_arguments import is_glob, literal_path
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.file_formats import FILE_FORMATS
@@ -43,7 +43,7 @@ class FileState(NamedTuple):
 
 def files_in_own_folder(spark: SparkSession, source: Source, partition: Partition) -> list[str]:
     """The URLs of the files in the partition's folder under the source's path. Empty if there is no such folder."""
-    if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
+    if source.format not in FILE_FORMATS or not source.path or is_glob(source.path):
         return []
     options = source.options | {"recursiveFileLookup": "true"}
     folders = [each for each in folders_of(partition) if not is_missing_here(spark, source.path, each)]

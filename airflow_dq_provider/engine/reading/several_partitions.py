@@ -27,7 +27,7 @@ from airflow_dq_provider.engine.reading.files.table_formats import InsideASinkEr
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import versioned_format
 from airflow_dq_provider.engine.reading.partitions import period_of, rows_before, rows_in
 from airflow_dq_provider.engine.reading.sources import read_source
-from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.engine.runtime.io_arguments import is_glob, literal_path
 from airflow_dq_provider.results.groups import as_text
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.file_formats import FILE_FORMATS
@@ -195,7 +195,7 @@ def list_folders(tables: "Tables", name: str) -> PartitionFolders | None:
     source, partition = tables.source(name), tables.partition_of(name)
     if not (source and partition and source.path) or source.format not in FILE_FORMATS:
         return None
-    if set(source.path) & set("*?[{") or versioned_format(tables.spark, source):
+    if is_glob(source.path) or versioned_format(tables.spark, source):
         return None
     found = folder_columns(source, urls_of(tables.spark, source) or ())
     names, parts = [field.name.lower() for field in found.fields], partition.parts

@@ -82,6 +82,10 @@ def blame(error: Exception) -> RuleError:
         return UnreadableTableError(f"{file[1] if file else 'a file'} cannot be read ({cause}); repair or remove it")
     if re.search("CONFLICTING_PARTITION_COLUMN_NAMES|Conflicting partition column names", text):
         return UnreadableTableError("its partition folders name different columns; move those of another table away")
+    if "Conflicting directory structures" in text:
+        return UnreadableTableError(
+            "it has partition folders under several different folders; make each of those a source of its own"
+        )
     if not is_from_spark(error):
         return RuleError(f"measuring it raised {type(error).__name__} in Python; if the rule is sound, report this")
     if _WORDS_FOR_A_BAD_VALUE.search(text):
