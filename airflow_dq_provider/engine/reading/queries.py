@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.common.sql_tokens import possible_tables, spliced, tokens_of
+from airflow_dq_provider.common.sql_tokens import possible_tables, spliced, tokens_of, words_of
 from airflow_dq_provider.engine.reading.dataset import Dataset, own_columns, without_hidden
 from airflow_dq_provider.rules.rule import table_key
 
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
 
 _PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
+# The keywords that can come right after a table's name. Any other word in that place is the table's alias.
+_AFTER_A_TABLE = re.compile(
+    "ANTI|CLUSTER|CROSS|DISTRIBUTE|EXCEPT|FULL|GROUP|HAVING|INNER|INTERSECT|JOIN|LATERAL|LEFT|LIMIT|MINUS|NATURAL|OFFSET"
+    "|ON|ORDER|PIVOT|QUALIFY|RIGHT|SELECT|SEMI|SORT|UNION|UNPIVOT|USING|WHERE|WINDOW"
+)
 
 
 def count_query(dataset: Dataset, measures: Sequence[Query | CommonRows]) -> list[int]:
@@ -97,6 +102,11 @@ def frame_of(
     """
     require_allowed(tables)
     named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != as_source}
+    for name in named:
+        source = tables.source(name)
+        # A source that is just the catalog's table of that name is left to Spark, so that VERSION AS OF can follow it.
+        if "." in name and (not source or source.format or source.table or source.sql or source.filter):
+            text = _with_name_in_backticks(text, name)
 
     def as_name(name: str) -> str:
         if tables.key(name) == as_source:
@@ -133,3 +143,23 @@ def frame_of(
     frames: Any = {f"t{place}": columns_of(each.frame).where("true") for place, each in enumerate(named.values())}
     escaped = wrapped.replace("{", "{{").replace("}", "}}")
     return tables.spark.sql(f"WITH {definitions} {escaped}", **frames), tuple(dict.fromkeys(named.values()))
+
+
+def _with_name_in_backticks(query: str, name: str) -> str:
+    """Make a dotted name such as `sales.orders` mean the source of that name, which Spark would seek in its catalog.
+
+    The table gets its last part as an alias unless it has one, so `orders.id` and `sales.orders.id` still work.
+    """
+    tokens, parts = tokens_of(query), re.split(r"(\.)", name.lower())
+    words, alias, changes = words_of(tokens), quoted(parts[-1]), []
+    for first in range(1, len(tokens)):
+        after = first + len(parts)
+        if [each.text.lower() for each in tokens[first:after]] != parts or words[first - 1] == ".":
+            continue
+        span = tokens[first].start, tokens[after - 1].end
+        if words[after] == ".":
+            changes.append((*span, f" {alias}"))
+        elif words[first - 1] in ("FROM", "JOIN", ","):
+            has_alias = words[after] and tokens[after].is_name and not _AFTER_A_TABLE.fullmatch(words[after])
+            changes.append((*span, f" {quoted(name)} " if has_alias else f" {quoted(name)} AS {alias} "))
+    return spliced(query, changes)
