@@ -16,6 +16,7 @@ from airflow_dq_provider.cli.stored_runs import (
     RunIdArgument,
     named_result,
     note_a_trial,
+    note_other_variables,
     settings_of_run,
     stored_table_options,
 )
@@ -48,6 +49,7 @@ def explain(
         raise UsageError(f"The rule {rule_id!r} has nothing to explain: {reason}.")
     settings, book = settings_of_run(configured, report, tables), stored_table_options(opened, variables)
     trial = note_a_trial(report)
+    note_other_variables(configured, result)
     with spark_session(where, settings, [result.table_name]) as spark:
 
         def reopened(run: Report) -> StoredRun:

@@ -24,6 +24,7 @@ from airflow_dq_provider.cli.stored_runs import (
     RunIdArgument,
     named_result,
     note_a_trial,
+    note_other_variables,
     settings_of_run,
     stored_table_options,
 )
@@ -63,6 +64,7 @@ def rows(
     opened = required_store(settings)
     report = opened.named_report(run_id)
     result = _row_result(report, rule_id)
+    note_other_variables(settings, result)
     settings, trial = settings_of_run(settings, report, tables), note_a_trial(report)
     failed_groups = [group for group in result.groups or () if group["status"] == "failed"]
     if failed_groups:

@@ -47,6 +47,19 @@ def stored_table_options(store: "Store", variables: list[str] | None) -> "RuleBo
     return RuleBook(tables=[table_with(known, row) for row in store.read_rules().tables])
 
 
+def note_other_variables(settings: "Settings", result: "Result") -> None:
+    """Print a note to standard error if `--var` points the table's source at other data than the run checked.
+
+    This is no error, because a variable may only say where the same files are now.
+    """
+    from airflow_dq_provider.settings.source_labels import source_label
+
+    given = source_label(settings.variables_of_source(result.table_name))
+    if given and result.source_variables and given != result.source_variables:
+        note = f"The run read {result.table_name!r} with {result.source_variables}, and this command reads {given}."
+        print(f"{note} To see the run's data, give --var the run's values.", file=sys.stderr)
+
+
 def note_a_trial(report: "Report") -> dict[str, bool]:
     """If the run was a trial, print a note to standard error and return `{"is_trial": True}` for the JSON output.
 

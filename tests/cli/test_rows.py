@@ -50,3 +50,16 @@ def test_a_rule_with_no_rows_an_unknown_rule_and_an_existing_file_are_refused(ro
     assert [each.exit_code for each in refusals] == [2, 2, 2]
     for each, cause in zip(refusals, ["judges the table whole", "did you mean 'small'?", "not exist yet"], strict=True):
         assert cause in each.stderr
+
+
+@pytest.mark.parametrize("command", ["rows", "explain"])
+def test_reading_a_source_with_other_variables_than_the_run_is_pointed_out(command, dqctl, write):  # noqa: F811
+    write("rules.yaml", RULES)
+    write("eu.csv", TABLE)
+    write("us.csv", TABLE)
+    write("dq.yaml", "store: sqlite:///dq.db\nsources: {t: {path: '${region}.csv'}}")
+    options = ["--var", "most=5", "--var", "region=eu", "--reference-date", "2024-01-01", "--run-id", "one"]
+    assert dqctl("run", "--rules", "rules.yaml", *options).exit_code == 1
+    assert "The run read" not in dqctl(command, "one", "small", "--var", "region=eu").stderr
+    note = "The run read 't' with region=eu, and this command reads region=us."
+    assert note in dqctl(command, "one", "small", "--var", "region=us").stderr
