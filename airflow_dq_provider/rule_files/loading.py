@@ -19,7 +19,7 @@ from airflow_dq_provider.common.user_files import format_of, read_text, too_larg
 from airflow_dq_provider.importers import great_expectations, spark_expectations, sparkdq
 from airflow_dq_provider.importers.conversion import UNCONVERTED, Conversion, ImportOptions
 from airflow_dq_provider.importers.entries import FileEntry, entries_under, listed_entries
-from airflow_dq_provider.importers.other_tools import refuse_other_tools
+from airflow_dq_provider.importers.other_tools import refuse_other_tools, refuse_text_of_other_tools
 from airflow_dq_provider.rules.rule import RULE_COLUMNS, Level, Rule, TableOptions, filled_cells, table_key
 from airflow_dq_provider.rules.rule_sets import rule_with, table_with
 from airflow_dq_provider.rules.rulebook import RuleBook
@@ -102,6 +102,7 @@ def read_rule_files(paths: Iterable[Path], options: ImportOptions) -> Iterator[R
 
 def _content_of(path: Path) -> Any:
     """Parse a file. A CSV or Excel file gives a list of sheets of cells, and YAML or JSON gives its document."""
+    refuse_text_of_other_tools(path)
     if (kind := format_of(path)) in ("csv", "xlsx"):
         return [read_csv(path, header_score)] if kind == "csv" else read_workbook(path)
     return read_yaml(path) if kind == "yaml" else _read_json(path)

@@ -65,12 +65,23 @@ def test_a_mistake_in_a_file_of_our_own_format_is_never_skipped(tmp_path):
         ("dataContractSpecification: 1.1.0\nid: x\nmodels: {orders: {fields: {}}}", "Data Contract Specification"),
         ("montecarlo: {field_health: []}", "Monte Carlo"),
         ("name: shop\nprofile: shop\nmodels: {shop: {+materialized: view}}", "dbt parse"),
+        ("{metadata: {}, nodes: {}, sources: {}, errors: null}", "dbt's catalog"),
     ],
 )
 def test_the_file_of_a_tool_with_no_importer_is_named(tmp_path, text, tool):
     (tmp_path / "file.yml").write_text(text)
     with pytest.raises(UsageError, match=tool):
         load_rules(tmp_path / "file.yml")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "tool"),
+    [("orders.dqdl", 'Rules = [\n IsComplete "id"\n]', "DQDL"), ("job.conf", "jobConfig: {jobId: x}", "Checkita")],
+)
+def test_a_file_in_another_tools_own_language_is_named(tmp_path, name, text, tool):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UsageError, match=tool):
+        load_rules(tmp_path / name)
 
 
 def test_sql_is_translated_only_from_a_named_dialect():
