@@ -259,9 +259,12 @@ def _keys(select: exp.Select) -> list[exp.Expr]:
     group, is_distinct = select.args.get("group"), select.args.get("distinct")
     if not group:
         return [each.unalias() for each in select.selects] if is_distinct else []
+    if _clauses(group) == {"all"}:
+        # GROUP BY ALL groups by whatever is selected and is not an aggregate.
+        return [each.unalias() for each in select.selects if not each.find(exp.AggFunc)] or [group]
     if _clauses(group) != {"expressions"}:
-        # For GROUP BY ROLLUP, CUBE or ALL, the clause itself is returned. It is not a column, so `plain_query` rejects
-        # the query.
+        # For GROUP BY ROLLUP or CUBE, the clause itself is returned. It is not a column, so `plain_query` rejects the
+        # query.
         return [group]
     meant = {str(place): each.unalias() for place, each in enumerate(select.selects, start=1)}
     meant |= {each.alias.lower(): each.unalias() for each in select.selects if each.alias}

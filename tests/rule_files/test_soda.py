@@ -129,6 +129,8 @@ def test_a_check_becomes_an_ordinary_rule(one_rule, check, becomes, kwargs):
         "SELECT * FROM orders WHERE a < 0 LIMIT 1",
         "SELECT * FROM orders WHERE orders.address.city = 1",
         "SELECT a FROM orders WHERE a < 0 GROUP BY ALL",
+        "SELECT lower(a), count(*) FROM orders GROUP BY ALL HAVING count(*) > 1",
+        "SELECT count(*) FROM orders GROUP BY ALL HAVING count(*) > 1",
         "SELECT my_sum(a) FROM orders WHERE a < 0",
         "SELECT sum(a) AS a FROM orders GROUP BY orders.a HAVING a > 1",
         "SELECT a FROM orders GROUP BY a HAVING count(*) > (SELECT 1)",
