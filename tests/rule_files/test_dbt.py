@@ -316,6 +316,25 @@ def test_variables_come_from_the_command_line_or_their_default_with_a_note(schem
     assert "took their defaults; pass --var if dbt sets them: n." in file.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("declared", "given", "least"),
+    [
+        ("{n: 7}", {}, 7),
+        ("{n: 7, shop: {n: 8}, a_package: {n: 1}}", {}, 8),
+        ("{n: 7}", {"n": "9"}, 9),
+        ("""{n: "{{ env_var('N', 6) }}"}""", {}, 6),
+        ("{a_package: {n: 1}}", {}, 5),
+    ],
+)
+def test_a_variable_of_the_project_file_wins_over_the_default_but_not_over_the_command_line(
+    schema, write, declared, given, least
+):
+    write("dbt_project.yml", f"name: shop\nvars: {declared}")
+    test = entry("unique", """column_name: id, where: "id > {{ var('n', 5) }}" """)
+    file = read_rule_file(schema(test), ImportOptions(variables=given))
+    assert file.book[0].kwargs == {"row_condition": f"id > {least}"}
+
+
 def test_a_type_is_named_as_the_warehouse_or_dbts_macro_names_it(schema, sail):
     types = {"id": "number", "seen": "timestamp", "code": '"{{ dbt.type_string() }}"', "score": "number"}
     tests = [entry("E.column_values_to_be_of_type", f"column_name: {c}, column_type: {t}") for c, t in types.items()]
@@ -383,8 +402,10 @@ def test_a_singular_test_that_does_more_than_filter_or_group_its_table_stays_a_q
     assert singular.kwargs == {"unexpected_rows_query": "select * from {orders} join {raw.orders} using (id)"}
 
 
-def test_a_singular_test_with_having_counts_its_groups_under_default_settings(manifest, sail):
-    query = "-- Why.\nselect code, count(o.id) n from {{ ref('orders') }} o where id < 6 group by 1 having n > 1"
+@pytest.mark.parametrize("keys", ["1", "all"])
+def test_a_singular_test_with_having_counts_its_groups_under_default_settings(manifest, sail, keys):
+    rows = "{{ ref('orders') }} o where id < 6"
+    query = f"-- Why.\nselect code, count(o.id) n from {rows} group by {keys} having n > 1"
     test = {"raw_code": query, "config": {"error_if": "> 1", "warn_if": "= 1"}}
     *_, singular = load_rules(manifest(lambda nodes: nodes["test.p.no_refunds"].update(test)))
     assert verdicts([singular], sail)["no_refunds"][0] == "warn"

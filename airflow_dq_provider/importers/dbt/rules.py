@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -20,6 +21,7 @@ from airflow_dq_provider.importers.dbt.failures import Candidates, Check
 from airflow_dq_provider.importers.dbt.freshness import source_freshness
 from airflow_dq_provider.importers.dbt.jinja import Functions, with_jinja_evaluated
 from airflow_dq_provider.importers.dbt.project import FRESHNESS, SINGULAR, DbtTest, Project, start_of_generated_name
+from airflow_dq_provider.importers.dbt.project_variables import ProjectVariables
 from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, Relation, TableNames
 from airflow_dq_provider.importers.dbt.thresholds import Thresholds
 from airflow_dq_provider.importers.plain_queries import row_counter
@@ -66,7 +68,7 @@ TESTS = generic_tests.TESTS | utils_tests.TESTS | expectations_tests.TESTS | {SI
 
 def convert_project(project: Project, tables: TableNames, origin: str, options: ImportOptions) -> Conversion:
     require_few_enough_rules(len(project.tests), origin)
-    converter = _Converter(project, tables, options)
+    converter = _Converter(project, tables, origin, options)
     conversion = Conversion()
     disabled = project.disabled_tests
     for test in project.tests:
@@ -102,8 +104,9 @@ def _rule_id(test: DbtTest) -> str:
 class _Converter:
     """Converts the tests of one dbt file, and gathers the notes that the import prints about them."""
 
-    def __init__(self, project: Project, tables: TableNames, options: ImportOptions) -> None:
+    def __init__(self, project: Project, tables: TableNames, origin: str, options: ImportOptions) -> None:
         self._variables = options.variables
+        self._project_variables = ProjectVariables(Path(origin))
         self._reader = SqlReader(options, project.adapter)
         self._tables = tables
         self._defaults_used: set[str] = set()
@@ -121,7 +124,7 @@ class _Converter:
 
     def is_enabled(self, test: DbtTest) -> bool:
         try:
-            return _BOOLEAN.validate_python(with_jinja_evaluated(test.config.get("enabled", True), self._functions))
+            return _BOOLEAN.validate_python(self._evaluated(test.config.get("enabled", True), test))
         except ValidationError:
             raise Unsupported("enabled should be true or false") from None
 
@@ -155,15 +158,15 @@ class _Converter:
 
     def _severity_and_check(self, test: DbtTest, table_name: str) -> tuple[Severity, Check]:
         if test.macro == FRESHNESS:
-            return call_converter(source_freshness, with_jinja_evaluated(test.arguments, self._functions), self._reader)
+            return call_converter(source_freshness, self._evaluated(test.arguments, test), self._reader)
         if not (converter := TESTS.get(test.macro)):
             guess = "" if test.macro in expectations_tests.NOT_IMPORTED else suggest_if_alike(test.macro, TESTS)
             remedy = guess or "; write it as a rule"
             raise Unsupported(f"the test {test.macro} has no counterpart here, and its macro is not run{remedy}")
-        arguments = with_jinja_evaluated(dict(test.arguments), self._functions)
+        arguments = self._evaluated(dict(test.arguments), test)
         settings = {key: test.config.get(key) for key in ("where", "fail_calc", *Thresholds.model_fields)}
         try:
-            settings = with_jinja_evaluated(settings, self._functions)
+            settings = self._evaluated(settings, test)
         except Unsupported as reason:
             raise Unsupported(f"{reason}, or import target/manifest.json, in which dbt has worked it out") from None
         # dbt ignores the config `where` on a singular test (a file of SQL), so the import ignores it too.
@@ -182,8 +185,18 @@ class _Converter:
             candidates = replace(candidates, counting=replace(candidates.counting, description=meaning))
         return thresholds.severity_and_check(candidates.where(*call_converter(_conditions, conditions, self._reader)))
 
+    def _evaluated(self, value: Any, test: DbtTest) -> Any:
+        package = test.resource.package if test.resource else None
+        return with_jinja_evaluated(value, {**self._functions, "var": partial(self._project_variable, package)})
+
+    def _project_variable(self, package: str | None, name: str, default: Any = _NO_DEFAULT) -> Any:
+        """Evaluate dbt's `var()`. As in dbt, `--var` wins over `dbt_project.yml`, and that file over the default."""
+        if name not in self._variables and name in (declared := self._project_variables.of(package)):
+            return with_jinja_evaluated(declared[name], self._functions)
+        return self._variable(name, default)
+
     def _variable(self, name: str, default: Any = _NO_DEFAULT) -> Any:
-        """Evaluate dbt's `var()` or `env_var()`. Both read the import's `--var` options, never the environment."""
+        """A variable's value from the import's `--var` options, or else its default. The environment is never read."""
         if name in self._variables:
             with suppress(ValueError, RecursionError):
                 return exact_json.loads(self._variables[name])
