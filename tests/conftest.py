@@ -44,6 +44,7 @@ def pytest_collection_modifyitems(items):
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
+    from airflow_dq_provider.engine.runtime.java_process import starting_java
     from airflow_dq_provider.engine.runtime.jvm_options import PAGE_SIZE
 
     os.environ["TZ"] = MACHINE_ZONE
@@ -60,7 +61,7 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, starting_java():
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
     yield session

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import signal
 import sys
 import threading
 import warnings
@@ -30,6 +29,7 @@ from airflow_dq_provider.engine.runtime.forbidden_settings import (
     setting_of,
 )
 from airflow_dq_provider.engine.runtime.io_arguments import encoding_in
+from airflow_dq_provider.engine.runtime.java_process import starting_java
 from airflow_dq_provider.engine.runtime.jvm_options import SENT_OPTIONS, SURVIVING_OPTIONS, local_options
 from airflow_dq_provider.engine.runtime.sail import (
     CONNECT_TIMEOUT_SECONDS,
@@ -191,28 +191,12 @@ def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> Spa
     options |= {key: value for key, value in settings.spark_options.items() if key not in sent}
     options |= {"spark.master": master} if master else {}
     threading.Thread(target=_import_ahead, daemon=True).start()
-    with _leaving_the_terminal_alone():
+    with starting_java():
         spark = SparkSession.builder.config(map=dict(options)).getOrCreate()
     if not spark.sparkContext.getConf().contains("spark.log.level"):
         # Spark's log is silenced, because for a failed task it quotes the cell that caused the failure.
         spark.sparkContext.setLogLevel("FATAL")
     return spark
-
-
-@contextmanager
-def _leaving_the_terminal_alone() -> Iterator[None]:
-    """While the JVM starts, point standard output at standard error, and afterwards restore the handler of Ctrl-C.
-
-    The JVM inherits that redirection, and so cannot print among the results. The handler is restored because pyspark
-    installs its own, which calls into the JVM and so breaks any call into the JVM that is under way.
-    """
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
-        stack.callback(os.close, output := os.dup(1))
-        stack.callback(os.dup2, output, 1)
-        os.dup2(2, 1)
-        yield
 
 
 def _import_ahead() -> None:
