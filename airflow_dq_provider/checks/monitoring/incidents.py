@@ -107,7 +107,7 @@ class Verdicts:
         everything = self.case.earlier.all_slices
         needed = {Monitor.SCHEMA: 1, Monitor.REPEATS: arrival.FEWEST_FOR_REPEATS}.get(monitor, everything.needed)
         if (count := len(everything.with_rows)) < needed:
-            return f"too little history: this monitor needs {needed} earlier slices, and has {count}"
+            return f"too little history: of earlier slices, this monitor needs {needed} and has {count}"
         return None
 
 

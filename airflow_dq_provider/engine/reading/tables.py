@@ -142,10 +142,9 @@ class Tables:
 
     def _why_unopened(self, name: str, error: Exception) -> RuleError | OutageError:
         try:
-            # An error in opening a partition may come from opening the whole table, and then already starts with the
-            # table's name. `removeprefix` keeps the name from appearing twice.
-            subject = f"table {name!r}: "
-            return RuleError(subject + blame_opening(error, self.source(name)).removeprefix(subject))
+            # Some errors already start with the table's name, such as that of a missing partition column.
+            subject, cause = f"table {name!r}", blame_opening(error, self.source(name))
+            return RuleError(cause if cause.startswith(subject) else f"{subject}: {cause}")
         except OutageError as outage:
             return outage
 
