@@ -1,4 +1,4 @@
-"""The command `dqctl explain`, which looks in the source for the cause of a failure."""
+"""The command `dqctl explain`, which looks in the checked data for the cause of a failure."""
 
 from airflow_dq_provider.cli.options import (
     ConfigOption,

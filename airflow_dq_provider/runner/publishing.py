@@ -49,7 +49,8 @@ class WithholdReason(StrEnum):
 # If the clean output is not written for one of these reasons, every row was still judged. So the dropped rows are
 # written to the quarantine output all the same.
 _QUARANTINE_STILL_WRITTEN = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
-# A run that writes nothing for one of these reasons was never meant to, so the table's page does not list it.
+# A run that writes nothing for one of these reasons was never meant to write. It gets no row in `dq_publications`,
+# so the web UI does not show its output as withheld.
 _NOT_MEANT_TO_WRITE = (WithholdReason.TRIAL, WithholdReason.PARTIAL)
 # If outputs are not written for one of these reasons, fixing a rule or the data and checking the same rows again would
 # not write them either. A stream therefore does not keep those rows for another try.

@@ -66,7 +66,7 @@ def edit(visit: Visit, rule_id: RuleId, posted: Posted) -> Response:
 def columns(visit: Visit, table: str = "") -> Response:
     """Render a table's column names as suggestions for the rule form.
 
-    The form's script fetches this HTML fragment whenever the user types another table's name.
+    The form's script fetches this HTML fragment when the table's name in the form changes.
     """
     return visit.show("columns.html", columns=_known_columns(visit, _stored_rules(visit), table))
 

@@ -1,4 +1,4 @@
-"""Leaving out of a trend rule's baseline the bad values that no run has had the chance to fail.
+"""Removing outliers that no run has judged from a trend rule's baseline.
 
 A value that fails stays out of the baseline. But values enter a history unjudged if they were measured afterwards in
 earlier partitions, or while the rule had too little history, or if they lie on a side where the rule has no limit. One

@@ -246,7 +246,8 @@ def _types_by_formats(
         ]
         fitting = [*compress(fitting, some_rows.selectExpr(*tests).collect()[0])] if tests else []
     # Without a format, Spark's parsers accept too much: even `2024` passes as a date. So if the source sets a format
-    # for only one of DATE and TIMESTAMP, a column gets the other type only if this package's own guess (`ours`) agrees.
+    # for only one of DATE and TIMESTAMP, a column gets the other type only if this package's own guess (`ours`) is that
+    # type, or is DATE, since every date is also a valid TIMESTAMP.
     fitting = [
         (place, kind)
         for place, kind in fitting
