@@ -139,3 +139,13 @@ def test_a_glob_of_several_partitioned_folders_gets_a_remedy(spark, tmp_path):
         write(tmp_path / region / "day=2024-01-30", id=[1])
     report = validate([counted("t")], spark=spark, settings={"sources": {"t": f"{tmp_path}/*"}})
     assert "make each of those a source of its own" in report.results[0].message
+
+
+def test_a_broken_other_partition_is_not_read_under_a_path_with_the_reference_date(engine, tmp_path):
+    write(tmp_path / "2024/day=2024-01-30", id=[1, 2])
+    (tmp_path / "2024/day=2024-01-01").mkdir()
+    (tmp_path / "2024/day=2024-01-01/0.parquet").write_text("reading this would fail")
+    source = {"path": f"{tmp_path}/${{reference_date:%Y}}", "format": "parquet"}
+    book = RuleBook([counted("t")], tables=[DAILY])
+    report = validate(book, spark=engine, settings={"sources": {"t": source}}, reference_date="2024-01-31")
+    assert found(report) == [(2, "2024-01-30")]

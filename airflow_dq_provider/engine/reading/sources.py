@@ -138,11 +138,12 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
 
     None if the source has no such folder, or the folder cannot be read alone.
     """
-    if source.format not in FILE_FORMATS or not source.path or is_glob(source.path):
+    if source.format not in FILE_FORMATS or not source.path:
         return None
-    if versioned_format(tables.spark, dated_source(source, tables)):
-        return None
+    # The date is filled in first, because the braces of `${reference_date}` would make the path look like a glob.
     root, (folder, *others) = for_the_date(source.path, tables), partitions.folders_of(partition)
+    if is_glob(root) or versioned_format(tables.spark, dated_source(source, tables)):
+        return None
     if others or partitions.is_missing_here(tables.spark, root, folder):
         return None
     place = {"path": f"{root}/{folder}", "options": {"basePath": root, **source.options}}
