@@ -95,3 +95,16 @@ def test_a_table_of_a_few_rows_a_day_rarely_alarms(new_shop):
 def test_a_column_of_nulls_that_pandas_wrote_with_no_type_is_not_retyped(shop):
     assert list(shop.check(TODAY, ROWS.assign(coupon=None))) == ["nulls"]
     assert shop.check(later(1)) == {}
+
+
+def test_a_column_that_is_retyped_after_a_day_of_nulls_is_reported(shop):
+    shop.check(TODAY, ROWS.assign(coupon=None))
+    found = shop.check(later(1), orders(later(1)).assign(coupon=7))
+    assert "column coupon was retyped from string to bigint" in found.get("schema", ""), found
+
+
+def test_a_day_of_nulls_does_not_hide_that_a_number_is_retyped_days_later(shop):
+    shop.check(TODAY, ROWS.assign(amount=float("nan")))
+    shop.check(later(1))
+    found = shop.check(later(2), orders(later(2)).astype({"amount": "string"}))
+    assert "column amount was retyped from double to string" in found.get("schema", ""), found

@@ -77,7 +77,8 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
     if not (last := next((each.profile for each in reversed(baseline.with_rows) if each.profile["types"]), None)):
         return None
     today = case.today
-    old, new = last["types"].get(name), today["types"].get(name)
+    real_type = _last_real_type(name, baseline)
+    old, new = last["types"].get(name) and (real_type or last["types"][name]), today["types"].get(name)
     found = []
     if old != new == SEVERAL_TYPES:
         found.append(("retyped", f"column {name} has different types in different files, so it cannot be read"))
@@ -87,7 +88,7 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
         if not (old and new):
             change = "removed" if old else "added"
             found.append((change, f"column {name} ({old or new}) was {change}"))
-        elif not _lacks_a_real_type(name, old, today, baseline):
+        elif real_type and (new not in _TYPES_OF_NULLS or _has_values(name, today)):
             found.append(("retyped", f"column {name} was retyped from {old} to {new}"))
     if old and new and "moved" in case.schema_changes:
         before, now = ([*profile["types"]].index(name) + 1 for profile in (last, today))
@@ -99,12 +100,18 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
     return None
 
 
-def _lacks_a_real_type(name: str, old_type: str, today: Profile, baseline: Baseline) -> bool:
-    """Whether today's or the earlier type of a column may be only what its writer chose for a column of nulls."""
-    if today["types"][name] in _TYPES_OF_NULLS and not _has_values(name, today):
-        return True
-    recent = (each.profile for each in baseline.with_rows[-_RECENT_SLICES:])
-    return old_type in _TYPES_OF_NULLS and not all(_has_values(name, each) for each in recent)
+def _last_real_type(name: str, baseline: Baseline) -> str | None:
+    """A column's latest earlier type that is not just what its writer chose for a column of nulls, or None."""
+    profiles = [each.profile for each in baseline.with_rows]
+    # Old partitions that a first run measured have no types, except the newest, which gets the commonest ones of the
+    # last few. Those types may come from any of these partitions.
+    lenders = [each for each in profiles[-_RECENT_SLICES:] if not each["types"]]
+    for profile in reversed(profiles):
+        found = profile["types"].get(name)
+        has_values = all(_has_values(name, each) for each in (profile, *lenders))
+        if found and (found not in _TYPES_OF_NULLS or has_values):
+            return found
+    return None
 
 
 def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline) -> bool:
