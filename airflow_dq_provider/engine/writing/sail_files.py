@@ -17,6 +17,7 @@ from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, with_defaults
 from airflow_dq_provider.engine.storage.folders import OutputFolder
 from airflow_dq_provider.engine.storage.manifests import SUCCESS
+from airflow_dq_provider.rules.rule import spelling_among
 from airflow_dq_provider.settings.sources import Output
 
 # The options that Sail's writers obey, by format. They ignore any other option without a word.
@@ -34,7 +35,9 @@ def stage_on_sail(rows: DataFrame, output: Output, folder: OutputFolder) -> int:
     rows = rows if is_parquet else copy_of(rows)
     options = with_defaults(output.writer_options, {"header": "true"} if output.format == "csv" else {})
     file_format = "text" if output.format == "json" else output.format
-    _as_written(rows, output).write.save(url, file_format, "overwrite", output.partition_by or None, **options)
+    # Sail finds a column of partitionBy only in its own letter case.
+    in_folders = [spelling_among(name, rows.columns) or name for name in output.partition_by]
+    _as_written(rows, output).write.save(url, file_format, "overwrite", in_folders or None, **options)
     if output.format == "json":
         folder.rename_staged(".txt", ".json")
     count = (spark.read.parquet(url) if is_parquet else rows).count()
