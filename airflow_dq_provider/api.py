@@ -11,6 +11,7 @@ from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner import runner
+from airflow_dq_provider.runner.given_tables import refuse_misspelt_tables
 from airflow_dq_provider.runner.request import Mode, Request, new_run
 from airflow_dq_provider.runner.trials import replaces_published_source
 from airflow_dq_provider.settings.settings import SettingsDocument
@@ -60,6 +61,7 @@ def validate(
         frames={resolved.source_name(name) or name: frame for name, frame in frames.items()},
         mode=Mode.UNRECORDED,
     )
+    refuse_misspelt_tables(request, configured, tables, "`tables`")
     if isinstance(spark, str):
         if frames:
             raise UsageError("A DataFrame is checked on its own session. Leave out `spark`, or pass paths as tables.")

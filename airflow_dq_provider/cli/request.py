@@ -1,16 +1,14 @@
 """Building the runner's `Request` from the options that `dqctl run` and `dqctl stream` share."""
 
-import re
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airflow_dq_provider.cli.options import pairs, read_settings
-from airflow_dq_provider.common.errors import DQError, UsageError, suggest_if_alike
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.rule_files.loading import load_rules
-from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.runner.given_tables import refuse_misspelt_tables
 from airflow_dq_provider.runner.request import Mode, Request, new_run
 from airflow_dq_provider.runner.trials import is_trial
 from airflow_dq_provider.settings.moments import read_range
@@ -55,29 +53,5 @@ def request_of(
     )
     if settings.store:
         request = replace(request, store=(Store.for_reading if dry_run else Store.from_settings)(settings.store))
-    _refuse_misspelt_tables(request, [name for name in paths if not configured.source_name(name)], paths)
+    refuse_misspelt_tables(request, configured, paths, "--table")
     return request.with_run(is_trial=not publish and is_trial(request, configured, paths))
-
-
-def _refuse_misspelt_tables(request: Request, new_names: list[str], given: Collection[str]) -> None:
-    """Refuse a `--table` name that nothing uses, if it is nearly the name of a table that has rules.
-
-    With `--table order=new.csv`, the run would check the usual data of `orders`, and pass without reading the file.
-    """
-    if not new_names or request.rules_are_in_lake:
-        return
-    try:
-        rules = replace(request, selection=Selection()).choose_rules()
-    except DQError:  # The run itself reports this when it chooses its rules, and then checks nothing.
-        return
-    tables = {table_key(rule.table_name) for rule in rules}
-    # Besides being a rule's table, a name can be used in kwargs, as `other_table` or in a query, or in a source's SQL.
-    texts = [
-        *(repr(rule.kwargs) for rule in rules),
-        *(source.sql or "" for source in request.settings.sources.values()),
-    ]
-    for name in new_names:
-        word = re.compile(rf"{re.escape(name.rpartition('.')[2])}(?!\w)", re.IGNORECASE)
-        is_used = table_key(name) in tables or any(map(word.search, texts))
-        if not is_used and (hint := suggest_if_alike(name, sorted(tables.difference(map(table_key, given))))):
-            raise UsageError(f"No rule uses the table {name!r} of --table{hint}")

@@ -3,6 +3,8 @@
 import pytest
 import yaml
 
+from airflow_dq_provider import validate
+from airflow_dq_provider.common.errors import UsageError
 from tests.support.commands import dqctl
 
 CANDIDATE = {"table_name": "orders", "column_name": "total", "expectation_type": "expect_column_values_to_be_between"}
@@ -60,6 +62,12 @@ def test_a_second_rule_file_is_refused_and_not_ignored():
 @pytest.mark.usefixtures("project")
 def test_a_misspelt_table_is_refused_before_the_usual_data_can_pass_in_its_place():
     assert "did you mean 'orders'?" in dqctl("run", "--table", "order=incoming.csv", status=2)
+
+
+def test_validate_refuses_a_misspelt_table_too(project):
+    settings = {"sources": {"orders": str(project / "data/orders.csv")}}
+    with pytest.raises(UsageError, match="did you mean 'orders'"):
+        validate([CANDIDATE | {"kwargs": {"min_value": 0}}], {"order": "incoming.csv"}, spark="sail", settings=settings)
 
 
 def test_a_table_with_a_similar_name_is_accepted_if_a_rule_looks_values_up_in_it(project):
