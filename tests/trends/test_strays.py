@@ -55,3 +55,7 @@ def test_a_spike_that_passes_a_rule_for_drops_does_not_fail_the_days_after_it(sq
 def test_a_counter_that_jumps_is_still_compared_with_its_last_value(sqlite_url):
     series = Series(sqlite_url, method="previous", side="below", tolerance=0)
     assert initials(series.runs([100, 101, 102, 103, 500, 300])) == "sppppf"
+
+
+def test_a_fall_from_a_level_that_has_lasted_three_runs_fails_a_rule_for_drops(sqlite_url):
+    assert initials(Series(sqlite_url, side="below").runs([*USUAL, 200, 203, 198, 100])[7:]) == "pppf"

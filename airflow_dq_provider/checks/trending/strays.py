@@ -7,12 +7,15 @@ bad value among those would make good data fail, or widen the expected range unt
 
 import statistics
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from airflow_dq_provider.results.history import SeriesPoint
 
 # A value stands out if it is this many times as far from the middle of a baseline as its values usually are. For
 # normally distributed values that is about four standard deviations.
 _STRAY_DISTANCES = 6
+# If this many of the latest runs in a row passed values that stand out on one side, those values are a new level.
+_RUNS_OF_A_NEW_LEVEL = 3
 
 # Whether a trend rule would reject one earlier value, if the values in the second argument were its baseline.
 Rejects = Callable[[SeriesPoint, Sequence[SeriesPoint]], bool]
@@ -28,11 +31,29 @@ def without_strays(points: Sequence[SeriesPoint], rejects: Rejects, *, may_slope
     # A few values may lie close together by chance. So one of 5 must also be off by a fifth, one of 30 by a thirtieth.
     least = abs(statistics.median(point.value for point in points)) / len(points)
     reach = max(least, _STRAY_DISTANCES * statistics.median(map(abs, distances)))
-    for distance, point in sorted(zip(distances, points, strict=True), key=lambda pair: -abs(pair[0])):
+    doubted = [*zip(distances, points, strict=True)]
+    if (lasting := _latest_on_one_side(doubted, reach)) >= _RUNS_OF_A_NEW_LEVEL:
+        del doubted[-lasting:]
+    for distance, point in sorted(doubted, key=lambda pair: -abs(pair[0])):
         if abs(distance) > reach and _had_no_limit(point, is_high=distance > 0):
             others = [each for each in kept if each is not point]
             kept = others if rejects(point, others) else kept
     return kept
+
+
+def _latest_on_one_side(by_distance: Sequence[tuple[float, SeriesPoint]], reach: float) -> int:
+    """How many of the latest values in a row lie beyond `reach` on one side, and were passed by a run.
+
+    A table may have doubled for good under a rule that only guards against drops. If its new counts were left out of
+    the baseline, a fall back to half of them would pass.
+    """
+    is_high = by_distance[-1][0] > 0
+
+    def belongs(pair: tuple[float, SeriesPoint]) -> bool:
+        distance, point = pair
+        return (distance if is_high else -distance) > reach and not _had_no_limit(point, is_high=not is_high)
+
+    return len([*takewhile(belongs, reversed(by_distance))])
 
 
 def likelier_of_two(points: Sequence[SeriesPoint], rejects: Rejects, observed: float) -> list[SeriesPoint]:
