@@ -105,14 +105,7 @@ def overview(visit: Visit, chosen: Filter, days: Days = _DAYS, page: PageNumber 
             "owners": _menu({each.owner for each in known}),
         }
 
-    return visit.show(
-        "overview.html",
-        most_broken=_MOST_ERRORS,
-        days=days,
-        chosen=chosen,
-        texts=vars(chosen),
-        **visit.read(gather),
-    )
+    return visit.show("overview.html", days=days, chosen=chosen, texts=vars(chosen), **visit.read(gather))
 
 
 @router.get("/rates")
