@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from airflow_dq_provider import validate
-from tests.support.checking import FAILED, PASSED, error, frame, mismatches, rule
+from tests.support.checking import FAILED, PASSED, check, error, frame, mismatches, rule
 
 ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
 
@@ -120,3 +120,28 @@ def test_numbers_and_dates_in_text_columns_are_compared_as_such(request, engine)
         (ranges("DATE '2024-01-01'", "empty"), unexpected(4)),
     ]
     assert mismatches(session, cases, {"t": table}) == []
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("zone", "last_end"), [("America/New_York", "2024-03-01"), ("UTC", "9999-12-31")])
+def test_ranges_that_start_at_a_date_and_end_at_a_text_can_meet_exactly(request, engine, zone, last_end):
+    rows = [(date(2024, 1, 1), "2024-02-01"), (date(2024, 2, 1), last_end)]
+    tables = {"t": frame(request.getfixturevalue(engine), "opens DATE, closes STRING", rows)}
+    no_gaps = rule("ranges_to_not_overlap", start="opens", end="closes", gaps="not_allowed")
+    (result,) = validate([no_gaps], tables, settings={"time_zone": zone}).results
+    assert result.status == "passed", result.message
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_rows_are_sorted_by_times_in_text_outside_utc(request, engine):
+    session = request.getfixturevalue(engine)
+    rows = [(1, "2024-1-9", "2024-1-10", "a"), (2, "2024-1-10", "2024-1-11", "a")]
+    tables = {"t": frame(session, "id INT, opens STRING, closes STRING, kind STRING", rows)}
+    rules = [
+        rule("ranges_to_not_overlap", start="opens", end="closes"),
+        rule("column_values_to_follow_previous", "id", step=1, order_by="opens"),
+        rule("column_values_to_be_increasing", "id", order_by="opens"),
+        rule("compound_columns_to_be_unique", column_list=["kind"], keep_first=True, order_by="opens"),
+    ]
+    results = check(session, rules, tables, settings={"time_zone": "America/New_York"})
+    assert [each.unexpected_count for each in results] == [0, 0, 0, 1], [each.message for each in results]

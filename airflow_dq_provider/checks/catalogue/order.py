@@ -7,7 +7,7 @@ from airflow_dq_provider.checks.measures.kinds import together
 from airflow_dq_provider.checks.measures.sort_keys import row_order, sort_key
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.columns import ORDERED, Kind
-from airflow_dq_provider.checks.sql.computed import Position, Previous
+from airflow_dq_provider.checks.sql.computed import Position, Previous, SortKey
 from airflow_dq_provider.checks.sql.elements import RowNumber, elements_in, require_within
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, listed, only, present, sql, untrue
@@ -40,7 +40,8 @@ class OrderCheck(RowCheck):
         if elements:  # The column is inside an array, so the order is checked within each array separately.
             array_id = sql("concat_ws(',', {})", listed([RowNumber(), *(each.index for each in elements[:-1])]))
             series, place = only(array_id, takes_part), elements[-1].index
-        previous = Previous(args=(value, series, *(order or [place])), descending_ties=self.direction == "<")
+        keys = [SortKey(args=(each,)) for each in order] or [place]
+        previous = Previous(args=(value, series, *keys), descending_ties=self.direction == "<")
         follows = sql(f"{{}} {self.direction}{'' if self.strictly else '='} {{}}", value, previous)
         passes = all_of(present(value), any_of(column.is_nan, is_null(previous), follows))
         return (yield from self.count_rows(table, present(column), passes))

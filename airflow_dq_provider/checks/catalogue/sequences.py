@@ -14,8 +14,8 @@ from airflow_dq_provider.checks.measures.statistics import as_number
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import literals, user_sql
 from airflow_dq_provider.checks.sql.columns import LOCAL_TIMESTAMP, MOMENTS, NUMBERS, STRING, TIMESTAMP, Kind, Value
-from airflow_dq_provider.checks.sql.comparisons import key_of
-from airflow_dq_provider.checks.sql.computed import Previous
+from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
+from airflow_dq_provider.checks.sql.computed import Previous, SortKey
 from airflow_dq_provider.checks.sql.conditions import Operator
 from airflow_dq_provider.checks.sql.guard import ExpressionText
 from airflow_dq_provider.checks.sql.table import Table
@@ -97,7 +97,7 @@ class FollowsPrevious(SeriesCheck):
             (value,) = yield from self.in_order([value], "column", table)
         terms = self.terms(self.order_by, "order_by", table)
         keys = yield from together(self.in_order([each], "order_by", table) for each in terms)
-        order = [sql("{} NULLS LAST", key) for (key,) in keys or [[value]]]
+        order = [sql("{} NULLS LAST", SortKey(args=(key,))) for (key,) in keys or [[value]]]
         falls = self.comparison.startswith("<") or str(self.step).startswith("-")
         previous = self.previous(value, order, table, descending_ties=falls)
         follows = sql(f"({{}} {self.comparison} {{}})", value, self._after_step(previous, value))
@@ -153,7 +153,11 @@ class RangesDoNotOverlap(SeriesCheck):
     def evaluate(self, table: Table) -> Evaluation:
         ends = [*self.terms([self.start], "start", table), *self.terms([self.end], "end", table)]
         start, end = yield from self.in_order(ends, "start and end", table)
-        next_start = self.previous(start, [sql("{} DESC NULLS FIRST", each) for each in (start, end)], table)
+        # Sail's own comparison of a date with a timestamp ignores the time zone, and fails on dates such as 9999-12-31.
+        if isinstance(start, Value) and isinstance(end, Value) and {start.kind, end.kind} <= {*MOMENTS}:
+            start, end = comparable(start, end)
+        latest_first = [sql("{} DESC NULLS FIRST", SortKey(args=(each,))) for each in (start, end)]
+        next_start = self.previous(start, latest_first, table)
         is_a_range = sql("({} <= {})" if self.allow_zero_length else "({} < {})", start, end)
         leaves_room = sql(f"({{}} {_END_AND_NEXT_START[self.gaps]} {{}})", end, next_start)
         return (yield from self.count_rows(table, TRUE, all_of(is_a_range, any_of(is_null(next_start), leaves_room))))

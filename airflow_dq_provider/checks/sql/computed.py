@@ -109,6 +109,14 @@ class Position(Computed):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SortKey(Computed):
+    """The value of `args[0]`, computed as a column of its own before a window sorts by it.
+
+    Sail fails to plan a window whose ORDER BY holds an intricate expression, such as text parsed in a time zone.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
 class Previous(Computed):
     """The value of `args[0]` on the previous row, as SQL's `lag` gives it.
 

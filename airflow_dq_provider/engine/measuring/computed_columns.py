@@ -26,6 +26,7 @@ from airflow_dq_provider.checks.sql.computed import (
     Previous,
     PythonTest,
     Repeats,
+    SortKey,
     Term,
 )
 from airflow_dq_provider.checks.sql.elements import AnyElement, Element, RowNumber, elements_in
@@ -170,6 +171,8 @@ def _column(dataset: Dataset, node: Computed) -> Column:
         case PythonTest():
             function: Any = F.udf(node.function, "boolean", useArrow=False)
             return function(F.expr(node.args[0].text))  # type: ignore[no-any-return]
+        case SortKey():
+            return F.expr(node.args[0].text)
         case Repeats():
             return F.expr(f"count(1) OVER (PARTITION BY {listed(node.args).text})")
         case CopyNumber(args=args, directions=directions):
