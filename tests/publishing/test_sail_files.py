@@ -77,7 +77,7 @@ def test_null_and_empty_values_get_sparks_default_partition_folder(engine, tmp_p
 
 def test_partition_by_may_name_its_column_in_another_letter_case(engine, tmp_path):
     files = written(engine, tmp_path, "json", partitionBy="SHOP")
-    assert {file.parent.name for file in files} == {"shop=a.txt", "shop=__HIVE_DEFAULT_PARTITION__"}
+    assert {file.parent.name for file in files} == {"SHOP=a.txt", "SHOP=__HIVE_DEFAULT_PARTITION__"}
 
 
 def test_a_partitioned_quarantine_with_no_rows_gets_no_file_outside_the_partition_folders(engine, tmp_path):

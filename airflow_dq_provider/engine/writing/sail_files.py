@@ -17,7 +17,6 @@ from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, with_defaults
 from airflow_dq_provider.engine.storage.folders import OutputFolder
 from airflow_dq_provider.engine.storage.manifests import SUCCESS
-from airflow_dq_provider.rules.rule import spelling_among
 from airflow_dq_provider.settings.sources import Output
 
 # The options that Sail's writers obey, by format. They ignore any other option without a word.
@@ -35,9 +34,7 @@ def stage_on_sail(rows: DataFrame, output: Output, folder: OutputFolder) -> int:
     rows = rows if is_parquet else copy_of(rows)
     options = with_defaults(output.writer_options, {"header": "true"} if output.format == "csv" else {})
     file_format = "text" if output.format == "json" else output.format
-    # Sail finds a column of partitionBy only in its own letter case.
-    in_folders = [spelling_among(name, rows.columns) or name for name in output.partition_by]
-    _as_written(rows, output).write.save(url, file_format, "overwrite", in_folders or None, **options)
+    _as_written(rows, output).write.save(url, file_format, "overwrite", output.partition_by or None, **options)
     if output.format == "json":
         folder.rename_staged(".txt", ".json")
     count = (spark.read.parquet(url) if is_parquet else rows).count()
@@ -64,14 +61,15 @@ def _as_written(rows: DataFrame, output: Output) -> DataFrame:
     """Convert to text whatever Sail's writer would get wrong. For JSON, that is the whole row."""
     if output.format not in ("csv", "json") and not output.partition_by:
         return rows
-    in_folders = {name.lower() for name in output.partition_by}
+    # Spark names the folders as partitionBy spells a column, in any letter case. Sail needs the column renamed to that.
+    in_folders = {name.lower(): name for name in output.partition_by}
     columns = [(field.name, Sql(quoted(field.name)), ColumnType.of(field.dataType)) for field in rows.schema]
     folders = {
-        name: sql("coalesce(nullif(CAST({} AS STRING), ''), {})", value, _NULL_PARTITION)
+        in_folders[name.lower()]: sql("coalesce(nullif(CAST({} AS STRING), ''), {})", value, _NULL_PARTITION)
         for name, value, _ in columns
         if name.lower() in in_folders
     }
-    in_files = [column for column in columns if column[0] not in folders]
+    in_files = [column for column in columns if column[0].lower() not in in_folders]
     if output.format == "json":
         cells = {"dq_json": json_object(in_files)}
     else:
