@@ -40,8 +40,8 @@ class OrderCheck(RowCheck):
         if elements:  # The column is inside an array, so the order is checked within each array separately.
             array_id = sql("concat_ws(',', {})", listed([RowNumber(), *(each.index for each in elements[:-1])]))
             series, place = only(array_id, takes_part), elements[-1].index
-        keys = [SortKey(args=(each,)) for each in order]
-        previous = Previous(args=(value, series, *(keys or [place])), descending_ties=self.direction == "<")
+        keys: list[Sql] = [SortKey(args=(each,)) for each in order] or [place]
+        previous = Previous(args=(value, series, *keys), descending_ties=self.direction == "<")
         follows = sql(f"{{}} {self.direction}{'' if self.strictly else '='} {{}}", value, previous)
         passes = all_of(present(value), any_of(column.is_nan, is_null(previous), follows))
         return (yield from self.count_rows(table, present(column), passes))
