@@ -140,8 +140,9 @@ class DQVerdictOperator(_AfterLevels):
         with task_work(context):
             store = self.settings().store
             outcomes = [LevelOutcome.of(task, context, store) for task in tasks]
-        # A rule that was run with the button "Try it" may fail without failing the DAG run, as long as it has a result.
-        problems = [each.problem for each in outcomes if each.problem and not (is_trial(context) and each.report)]
+        # A rule that was run with the button "Try it" may fail without failing the DAG run, unless its run crashed.
+        answered = [each for each in outcomes if is_trial(context) and each.report and not each.report.run.error]
+        problems = [each.problem for each in outcomes if each.problem and each not in answered]
         if self.publish_task_id and task_state(context, self.publish_task_id) != "success":
             problems.append("the assets were not published")
         if problems:

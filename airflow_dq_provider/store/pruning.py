@@ -109,9 +109,13 @@ def _old_runs(connection: Connection, before: datetime) -> Sequence[str]:
 
 
 def _sample_paths(connection: Connection, batch: Sequence[str], before: datetime) -> dict[str, str | None]:
-    """For each run in `batch` that is still old, its own `samples.path`, which today's settings may no longer name."""
+    """For each run in `batch` that is still old, its own `samples.path`, which today's settings may no longer name.
+
+    A run with samples turned off is left out, because a folder with its id under that path may be a quarantine's.
+    """
     query = select(dq_runs.c.run_id, dq_runs.c.settings).where(dq_runs.c.run_id.in_(batch), _is_old(before))
-    return {run_id: (saved or {}).get("samples", {}).get("path") for run_id, saved in connection.execute(query)}
+    samples = {run_id: (saved or {}).get("samples", {}) for run_id, saved in connection.execute(query)}
+    return {run_id: each.get("path") for run_id, each in samples.items() if each.get("enabled", True)}
 
 
 def _remove(

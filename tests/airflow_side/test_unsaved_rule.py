@@ -1,6 +1,7 @@
 """Tests of the task behind the rule form's "Try it" button, which passes an unsaved rule in a DAG run's conf."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from airflow.sdk import DAG
@@ -8,6 +9,7 @@ from airflow.sdk import DAG
 from airflow_dq_provider import selection_form
 from airflow_dq_provider.operators.assets import CHECKED_TABLES
 from airflow_dq_provider.operators.waves import DQPlanOperator, DQVerdictOperator
+from airflow_dq_provider.results.run import RunStatus
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good
@@ -81,3 +83,16 @@ def test_a_task_groups_verdict_stays_green_when_the_unsaved_rule_fails(trial):
     verdict.context["ti"].get_task_states = lambda **_: {"noon": {"dq": "success"}}
     verdict.context["ti"].xcom_pull = lambda **_: summary
     assert (summary["status"], verdict.run()) == ("failed", [RUN_ID])
+
+
+def test_a_task_groups_verdict_fails_when_the_unsaved_rules_run_crashed(trial, store):
+    rule = shop.rule("amount", column="note")
+    summary = trial(rule, spark_conn_id="spark_default").run()
+    report = store.read_report(RUN_ID)
+    run = store.begin_run(report.run.model_copy(update={"status": RunStatus.RUNNING}))
+    store.finish_run(replace(report, run=run.ended(RunStatus.ERROR, "The executor was lost.")))
+    verdict = trial(rule, operator=DQVerdictOperator, plan_task_id=None, publish_task_id=None, fixed_tasks=[(1, "dq")])
+    verdict.context["ti"].get_task_states = lambda **_: {"noon": {"dq": "failed"}}
+    verdict.context["ti"].xcom_pull = lambda **_: summary | {"attempt": run.attempt}
+    with fails_for_good("level 1 failed"):
+        verdict.run()

@@ -102,6 +102,16 @@ def test_samples_go_from_the_path_that_their_run_had_although_the_settings_name_
     assert not folder.exists()
 
 
+def test_the_folder_of_a_run_without_samples_stays_as_it_may_be_a_quarantines(sqlite_url, in_folder):
+    (in_folder / "dq.yaml").write_text("samples: {enabled: false, path: bad}")
+    run = Series(sqlite_url).store.begin_run(Run(run_id="r", reference_date=MONDAY))
+    saved = saved_settings(Settings(samples={"enabled": False, "path": str(in_folder / "bad")}))
+    Series(sqlite_url).store.finish_run(Report.judged(run.model_copy(update={"settings": saved}), []))
+    (folder := in_folder / "bad" / "dq_run_id=r").mkdir(parents=True)
+    assert prune(sqlite_url, "--older-than", "1d")["runs"] == ["r"]
+    assert folder.exists()
+
+
 def test_a_run_stays_until_its_folder_of_samples_can_be_removed(sqlite_url, in_folder):
     filled(sqlite_url, 4, window=1)
     (in_folder / "dq.yaml").write_text("samples: {path: samples}")

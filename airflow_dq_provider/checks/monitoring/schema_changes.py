@@ -46,7 +46,10 @@ def schema_changes(case: Case) -> list[Finding]:
 def _lost_header(baseline: Baseline) -> Finding | None:
     if baseline.with_rows and not baseline.with_rows[-1].profile["types"] and baseline.new_level_age is not None:
         return None
-    message = "the first line of a CSV file looks like data; restore its header, or set the option header: false"
+    message = (
+        "the first line of a CSV file looks like data, so no column is watched; restore its header, or set the option "
+        "header: false. If the line is its header, rename the columns that look like values"
+    )
     return Finding(Monitor.SCHEMA, "", message, {"change": "removed"}, stands_alone=True)
 
 
