@@ -15,7 +15,7 @@ from airflow_dq_provider.streams.ledger import Ledger
 
 _CAUSES = {
     Unjudged.LATE: "came late, after the window had closed; raise streaming.watermark to wait longer",
-    Unjudged.MALFORMED: "did not parse, and so had no event time; repair the writer",
+    Unjudged.MALFORMED: "did not parse and had no event time, or opened a quote that never closes; repair the writer",
     Unjudged.NO_EVENT_TIME: "had no event time, or one before 1900; repair the writer, or give the source a filter",
     Unjudged.FUTURE: "had a time more than an hour in the future; check the writer's clock and time zone",
 }

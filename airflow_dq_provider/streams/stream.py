@@ -174,7 +174,12 @@ class RunningStream:
 
         Returns the number of rows read, by the start of their window or by the reason why they fit in no window.
         """
-        from airflow_dq_provider.engine.reading.streams.streaming import open_stream, spooling, survey
+        from airflow_dq_provider.engine.reading.streams.streaming import (
+            open_stream,
+            report_hidden_records,
+            spooling,
+            survey,
+        )
 
         checkpoint, settings = self.checkpoint, self.request.settings
         ledger = checkpoint.ledger
@@ -187,6 +192,9 @@ class RunningStream:
                     checkpoint.save()
                 stream.land(checkpoint.progress(source), checkpoint.landing(source), source.last_batch)
             for batch in checkpoint.landed(source):
+                report_hidden_records(
+                    self.spark, batch, settings.sources[name], settings.time_zone, ledger.closed_until
+                )
                 arrivals = survey(self.spark, batch)
                 sizes = {slot: size_of(files) for slot, files in files_by_slot(batch).items()}
                 timeline.count_batch(ledger, self.request.settings.streaming, source, arrivals, sizes, now)

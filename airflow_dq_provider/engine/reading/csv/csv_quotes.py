@@ -30,7 +30,7 @@ def may_hide_records(cells: Mapping[str, Sql], last_columns: Collection[str], qu
 
 
 def unclosed_quotes(lines: DataFrame, separator: str, quote: str, escape: str) -> DataFrame:
-    """A frame with a row for each unclosed quote in `lines`, the raw lines of CSV files.
+    """A frame with a row for each unclosed quote in `lines`, the raw lines of CSV files. Its `file` is the URL.
 
     `separator` is a regular expression for the separator and any padding after it.
 
@@ -77,10 +77,11 @@ def unclosed_quotes(lines: DataFrame, separator: str, quote: str, escape: str) -
             " != flipped AS ends_inside",
         )
         .selectExpr(
+            "file",
             f"cannot_close AND lag(ends_inside, 1, false) {in_order} AS is_cut_short",
             f"ends_inside AND lead(line) {in_order} IS NULL AS reaches_the_end",
         )
-        .selectExpr("explode(array(is_cut_short, reaches_the_end)) AS is_unclosed")
+        .selectExpr("file", "explode(array(is_cut_short, reaches_the_end)) AS is_unclosed")
         .where("is_unclosed")
     )
 

@@ -4,9 +4,10 @@ The code calls these folders the spool. Rows wait there until their window close
 records how far the stream has been read.
 """
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,15 +17,15 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
-from airflow_dq_provider.checks.sql.tree import any_of
+from airflow_dq_provider.checks.sql.tree import any_of, sql
 from airflow_dq_provider.common.errors import RuleError, SparkError, UsageError
 from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
-from airflow_dq_provider.engine.reading.dataset import Reading
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading
 from airflow_dq_provider.engine.reading.files.folders import with_checked_path
 from airflow_dq_provider.engine.reading.files.format_detection import with_format_of_its_files
 from airflow_dq_provider.engine.reading.json.json_files import read_json
 from airflow_dq_provider.engine.reading.streams import kafka, window_files
-from airflow_dq_provider.engine.reading.streams.windows import event_microseconds, schema_of
+from airflow_dq_provider.engine.reading.streams.windows import event_microseconds, read_spool, schema_of
 from airflow_dq_provider.engine.reading.text.text_files import in_time_zone
 from airflow_dq_provider.engine.runtime.forbidden_settings import setting_of
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, with_defaults
@@ -48,6 +49,10 @@ from airflow_dq_provider.settings.streaming import (
 )
 
 _TIME, _SLOT = f"{HIDDEN_PREFIX}time", f"{HIDDEN_PREFIX}slot"
+# The slot of the rows that the source's filter removes, but that may have an unclosed quote. They are deleted as soon
+# as their files have been searched. Like the codes in SLOT_NUMBERS, the number is too low to be a window's start.
+_FILTERED_OUT = -(10**15)
+_IS_KEPT = f"{HIDDEN_PREFIX}is_kept"
 # maxFileAge is set to 100 years, because by default a Spark stream silently skips a file that is more than a week older
 # than the newest file.
 _FILE_DEFAULTS = {"maxfileage": "36500d"}
@@ -166,20 +171,29 @@ def open_stream(
         reading = _read(spark, name, source, known)
         if not reading.frame.isStreaming:
             return None
-        reading = reading.where(source.filter) if source.filter else reading
+        hiding = [search.suspects for search in reading.searches if search.hides_records]
+        if source.filter and hiding:
+            is_kept = F.expr(source.filter) | F.expr(reading.malformed.text)
+            marked = reading.frame.withColumn(_IS_KEPT, is_kept)
+            reading = replace(reading, frame=marked.where(F.col(_IS_KEPT) | F.expr(any_of(*hiding).text)))
+        elif source.filter:
+            reading = reading.where(source.filter)
         time = event_microseconds(reading.frame, source.event_time) if source.event_time else f"{int(now * 10**6)}L"
     except Exception as error:
         if isinstance(error, AnalysisException) and "UNABLE_TO_INFER_SCHEMA" in str(error):
             return None
         remedy = "; add Spark's Kafka connector to spark.jars.packages" if "data source: kafka" in str(error) else ""
         raise UsageError(f"Cannot open the stream {name!r}: {blame_opening(error, source)}{remedy}") from None
+    slot = _slot(reading, window, now)
+    if source.filter and hiding:
+        time, slot = f"IF({_IS_KEPT}, {time}, NULL)", f"IF({_IS_KEPT}, {slot}, {_FILTERED_OUT})"
     rows = reading.frame.withColumn(_TIME, F.expr(time))
     if source.format in window_files.FORMATS:
         rows = rows.withColumn(window_files.SOURCE_FILE, F.input_file_name())
     if reading.searches:
         is_suspect = F.expr(any_of(*(search.suspects for search in reading.searches)).text)
         rows = rows.withColumn(window_files.SUSPECT_FILE, F.when(is_suspect, F.input_file_name()))
-    return Stream(name, rows.withColumn(_SLOT, F.expr(_slot(reading, window, now))))
+    return Stream(name, rows.withColumn(_SLOT, F.expr(slot)).drop(_IS_KEPT))
 
 
 def _slot(reading: Reading, window: int, now: float) -> str:
@@ -197,6 +211,34 @@ def _slot(reading: Reading, window: int, now: float) -> str:
         WHEN {_TIME} >= {EARLIEST_EVENT * 10**6} THEN ({_TIME} - pmod({_TIME}, {window * 10**6})) DIV 1000000
         WHEN {reading.malformed.text} THEN {SLOT_NUMBERS[Unjudged.MALFORMED]}
         ELSE {SLOT_NUMBERS[Unjudged.NO_EVENT_TIME]} END"""
+
+
+def report_hidden_records(
+    spark: SparkSession, batch: Path, source: Source, zone: str, closed_until: int | None
+) -> None:
+    """Search the CSV files of those rows of a micro-batch that no window's run will see, such as late or filtered rows.
+
+    If such a row has an unclosed quote, it has swallowed the records after it. For each unclosed quote, a malformed row
+    that names the file is added to the batch. The rows that the source's filter removes are then deleted.
+    `closed_until` is the time before which rows are late. After a crash, this function can safely be called again.
+    """
+    malformed = SLOT_NUMBERS[Unjudged.MALFORMED]
+    added = batch / f"{_SLOT}={malformed}" / "part-unclosed-quotes.parquet"
+    slots = (int(folder.name.partition("=")[2]) for folder in batch.glob("*=*"))
+    first_open = EARLIEST_EVENT if closed_until is None else closed_until
+    unseen = [slot for slot in slots if slot < first_open and slot != malformed]
+    if source.format == "csv" and unseen and not added.exists():
+        rows = read_spool(spark, batch, {window_files.SUSPECT_FILE: "string", _SLOT: "long"})
+        faults = window_files.unclosed_quotes_in(rows.where(F.col(_SLOT).isin(unseen)), source, zone)
+        if faults and faults.take(1):
+            unfinished = batch.with_name(f"unfinished-{uuid4().hex}")
+            record = sql("concat({}, file)", "a quote is never closed in ")
+            writer = faults.select(F.expr(record.text).alias(RAW_RECORD)).coalesce(1).write
+            writer.options(**_PARQUET_OPTIONS).parquet(f"file:{unfinished}")
+            added.parent.mkdir(exist_ok=True)
+            next(unfinished.glob("part-*.parquet")).rename(added)
+    if _FILTERED_OUT in unseen:
+        shutil.rmtree(batch / f"{_SLOT}={_FILTERED_OUT}")
 
 
 def survey(spark: SparkSession, batch: Path) -> list[Arrival]:

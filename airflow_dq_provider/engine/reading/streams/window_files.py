@@ -79,6 +79,19 @@ def with_its_files(window: Reading, source: Source, settings: Settings) -> Readi
     return replace(window, file_schemas=file_schemas, searches=tuple(searches), names_may_be_cells=has_header)
 
 
+def unclosed_quotes_in(rows: DataFrame, source: Source, zone: str) -> DataFrame | None:
+    """A row, with the URL in `file`, for each unclosed quote in the CSV files that a stream's copied `rows` suspect.
+
+    None if there is no file to search.
+    """
+    if not (urls := _still_there(rows.select(SUSPECT_FILE).dropna(), source)):
+        return None
+    files = _chosen("csv", source.declared_schema, _options_of(source, zone), urls)
+    return next(
+        (each.faults() for each in read_delimited(rows.sparkSession, files, ()).searches if each.hides_records), None
+    )
+
+
 def _options_of(source: Source, zone: str) -> tuple[tuple[str, str], ...]:
     """The options for reading single files of a stream's source.
 
