@@ -45,7 +45,7 @@ class Partition:
 
     @property
     def is_null(self) -> bool:
-        """Whether this partition holds the rows that have a null, or a text such as `NULL`, in any partition column."""
+        """Whether this partition holds the rows that have a null, or text that is no date, in any partition column."""
         return self.value == NULL_PARTITION
 
     @property

@@ -87,7 +87,8 @@ class _Driver:
         Returns no reports, because the extra run's report is added to `self.reports`.
         """
         if not report.run.rechecked_for:
-            self._check_null_rows({key for key in _read_in(report) if not has_other_partitions(tables, key)}, tables)
+            dated = {key for key in _read_in(report) if not has_other_partitions(tables, key)}
+            self._check_null_rows(dated, report, tables)
         return ()
 
     def _finish(self, report: Report, tables: Tables) -> Sequence[Report]:
@@ -95,12 +96,12 @@ class _Driver:
 
         Returns the reports of all the extra runs.
         """
-        self._check_null_rows({key for each in (*self.reports, report) for key in _read_in(each)}, tables)
+        self._check_null_rows({key for each in (*self.reports, report) for key in _read_in(each)}, report, tables)
         return self.reports
 
-    def _check_null_rows(self, keys: Collection[str], tables: Tables) -> None:
+    def _check_null_rows(self, keys: Collection[str], report: Report, tables: Tables) -> None:
         run_id = self.lead.id_of_earlier_run(tables.reference_date, f"/{NULL_PARTITION}")
-        if request := null_check(self.lead, _of_tables(self._rules, keys), tables, run_id):
+        if request := null_check(self.lead, _of_tables(self._rules, keys), tables, run_id, report):
             self._run(request, run_id, tables.reference_date, self.lead.run.reference_date)
 
     def _run(self, request: Request, run_id: str, date: datetime, rechecked_for: datetime | None) -> None:

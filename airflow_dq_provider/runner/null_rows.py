@@ -1,4 +1,4 @@
-"""Deciding whether to check the rows whose partition column is null.
+"""Deciding whether to check the rows whose partition column is null, or is text that is no date.
 
 Such rows belong to no date's partition, so without an extra run no rule would ever see them.
 """
@@ -12,7 +12,8 @@ from airflow_dq_provider.checks.catalogue.reconciliation import RowsMatch
 from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.engine.checking.null_partition import may_have_null_rows
 from airflow_dq_provider.engine.reading.tables import Tables
-from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS, UNEXPECTED_ROWS
+from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.rules.levels import in_sequence
 from airflow_dq_provider.rules.null_partition import id_in_null_partition
 from airflow_dq_provider.rules.partitions import Partition
@@ -24,11 +25,11 @@ from airflow_dq_provider.runner.rechecks import due_tables
 from airflow_dq_provider.runner.request import Request
 
 
-def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -> Request | None:
+def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str, report: Report) -> Request | None:
     """The request for an extra run, `run_id`, that checks the rows whose partition column is null.
 
-    Returns None if no table has such rows that need checking. `tables` are those of the ordinary run, and are reused so
-    that they need not be opened again.
+    Returns None if no table has such rows that need checking. `report` and `tables` are those of the ordinary run. The
+    tables are reused so that they need not be opened again.
     """
     book = _rules_for_null_rows(in_sequence(rules) if request.sequential else rules)
     request, date = replace(request, is_of_null_partition=True), tables.reference_date
@@ -44,9 +45,11 @@ def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -
         for (key, partition), checks in runs_that_checked(request, places).items()
     ]
     fingerprints = Fingerprints(request, book, tables.spark)
+    failures = (each for each in report.results if each.success is False and not each.muted)
+    empty = {table_key(each.table_name) for each in failures if each.expectation_type == TABLE_FAULTS["empty"]}
 
     def is_due(each: CheckedPartition) -> bool:
-        if may_have_null_rows(tables, each.table, each.partition):
+        if may_have_null_rows(tables, each.table, each.partition, has_failed_as_empty=each.table in empty):
             return each.is_due(fingerprints)
         # The table has no rows with a null partition now. If an earlier check of such rows failed, it is run once more,
         # so that passes replace those failures.
@@ -96,5 +99,5 @@ def _warning(book: RuleBook, of_lowest_level: Rule) -> Rule:
         expectation_type="expect_rows_to_satisfy",
         kwargs={"expression": "false"},
         severity=Severity.WARNING,
-        description=f"Each row has a value in {book.options_of(name).partition_column}, and so is in a partition",
+        description=f"Each row has a date in {book.options_of(name).partition_column}, and so is in a partition",
     )

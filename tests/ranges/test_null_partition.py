@@ -54,10 +54,68 @@ def test_parquet_files_are_searched_only_if_their_footers_count_a_null(daily, mo
     assert len(rechecked(daily.run_day(1))) == len(searches) == days.count(None)
 
 
-def test_a_word_for_null_in_a_text_column_is_checked(daily):
+@pytest.mark.parametrize("text", ["None", "unknown", "2024-13-45", "01/02/2024"])
+def test_a_word_for_null_or_no_date_in_a_text_column_is_checked(daily, text):
     daily.configure({"path": "flat.parquet"})
-    pq.write_table(pa.table({"v": [1, -9], "day": [day(1), "None"]}), daily.folder / "flat.parquet")
+    pq.write_table(pa.table({"v": [1, -9], "day": [day(1), text]}), daily.folder / "flat.parquet")
     assert problems(daily.run_day(1, status=1))["positive:null_partition"] == 1
+
+
+@pytest.mark.parametrize("name", ["unknown", "2024-13-45", "0000-00-00", "2024-02-30"])
+def test_a_folder_that_names_no_date_is_checked(daily, name):
+    daily.load(name, 8, -9)
+    assert problems(daily.run_day(1, status=1)) == {"positive:null_partition": 1, "t:null_partition": 2}
+
+
+@pytest.mark.parametrize(
+    ("spelling", "dates", "others"),
+    [
+        ("%Y-%m-%d", ["2024-01-01", "2024-02-29"], ["unknown", "2024-13-45", "2023-02-29", "2024-1-1", "2024-01-01 "]),
+        ("%Y-%m-%dT%H", ["2024-01-01T00", "1999-12-31T23"], ["2024-01-01T24", "2024-01-01"]),
+        ("%Y%m", ["202401", "202312"], ["202413"]),
+        ("%d %B %Y", ["01 January 2024", "31 May 2024"], ["31 June 2024"]),
+        ("%m-%d", ["01-01", "02-29"], ["02-30"]),
+        ("%G-W%V", ["2024-W01", "2020-W53"], ["unknown"]),
+    ],
+)
+def test_only_text_that_is_no_date_in_the_format_joins_the_null_rows(spark, spelling, dates, others):
+    options = TableOptions(table_name="t", partition_column="day", partition_format=spelling)
+    values = [1] * len(dates) + [-1] * (len(others) + 1)
+    frame = spark.createDataFrame([*zip(values, [*dates, *others, None], strict=True)], "v INT, day STRING")
+    report = validate(RuleBook([POSITIVE], tables=[options]), {"t": frame}, spark=spark, reference_date=day(1))
+    assert set(problems(report.to_dict()).items()) == {
+        (f"{name}:null_partition", len(others) + 1) for name in ("positive", "t")
+    }
+
+
+def test_a_day_that_its_month_lacks_is_checked_in_a_csv(daily):
+    daily.configure({"path": "flat.csv", "schema": "v INT, day STRING"})
+    (daily.folder / "flat.csv").write_text(f"v,day\n1,{day(1)}\n-9,2024-02-30\n")
+    assert problems(daily.run_day(1, status=1))["positive:null_partition"] == 1
+
+
+def test_a_folder_that_names_no_hour_is_checked_and_the_other_hours_are_not(daily):
+    daily.configure({"path": "hours"})
+    daily.set_rules(POSITIVE, partition_column="day,hour", partition_format="%Y-%m-%d,%H")
+    for hour, value in (("00", 1), ("01", -1), ("unknown", -9)):
+        (folder := daily.folder / f"hours/day={day(1)}/hour={hour}").mkdir(parents=True)
+        pq.write_table(pa.table({"v": [value]}), folder / "0.parquet")
+    assert problems(daily.run_day(1, status=1)) == {"positive:null_partition": 1, "t:null_partition": 1}
+
+
+def test_a_table_whose_dates_all_have_another_format_fails_only_as_empty(daily):
+    daily.configure({"path": "flat.parquet"})
+    pq.write_table(pa.table({"v": [1, -9], "day": ["01/01/2024", "02/01/2024"]}), daily.folder / "flat.parquet")
+    (result,) = (each for each in daily.run_day(1, status=1)["results"] if each["success"] is False)
+    assert result["rule_id"] == "t:empty"
+    assert "correct partition_format" in result["message"]
+
+
+def test_allow_empty_does_not_hide_that_all_dates_have_another_format(daily):
+    daily.configure({"path": "flat.parquet"})
+    daily.set_rules(POSITIVE, allow_empty=True)
+    pq.write_table(pa.table({"v": [1, -9], "day": ["01/01/2024", "02/01/2024"]}), daily.folder / "flat.parquet")
+    assert problems(daily.run_day(1, status=1)) == {"positive:null_partition": 1, "t:null_partition": 2}
 
 
 def test_good_rows_give_one_warning_and_are_checked_again_only_when_they_change(daily):
@@ -164,7 +222,9 @@ def test_a_csvs_malformed_record_is_not_taken_for_a_row_with_no_partition(spark,
     assert not report.rechecks
 
 
-@pytest.mark.parametrize(("kind", "value"), [(Delta, None), (Iceberg, None), (Iceberg, "")])
+@pytest.mark.parametrize(
+    ("kind", "value"), [(Delta, None), (Iceberg, None), (Iceberg, ""), (Delta, "unknown"), (Iceberg, "unknown")]
+)
 def test_a_null_or_empty_partition_of_a_lakehouse_table_is_checked(daily, kind, value):
     table = kind(daily.folder / "lake", rows(1, day=day(1)))
     table.append(rows(-9, day=value).cast(rows(1).schema))

@@ -8,8 +8,8 @@ from dateutil.relativedelta import relativedelta
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.checks.sql.bounds import Bounds
-from airflow_dq_provider.checks.sql.columns import MOMENTS, Kind
-from airflow_dq_provider.checks.sql.strftime import directives
+from airflow_dq_provider.checks.sql.columns import MOMENTS, STRING, Kind, Value
+from airflow_dq_provider.checks.sql.strftime import directives, follows_format
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_null, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
@@ -36,6 +36,15 @@ _SPANS = {
 # has only numbers, with the largest unit first.
 _LARGEST_FIRST = re.compile(r"[Yy](m(d(H(MS?)?)?)?|j(H(MS?)?)?|[UW])?|GV?")
 
+# Globs for the values in folder names that are no date. Each applies to the strftime formats that its key matches. A
+# glob lets Spark find such folders without listing the files of all the others.
+_STARTS_WITH_A_NUMBER = "%[YyGmdjH]"
+_NO_DATES = {
+    _STARTS_WITH_A_NUMBER: ["[!0-9]*"],
+    "%Y-%m": ["????-00*", "????-1[3-9]*", "????-[2-9][0-9]*"],
+    "%Y-%m-%d": [f"????-{each}*" for each in ("??-00", "??-3[2-9]", "??-[4-9][0-9]", "02-3[01]", "0[469]-31", "11-31")],
+}
+
 
 def rows_in(partition: Partition, table: Table) -> Sql:
     """SQL that is true for the partition's rows.
@@ -43,12 +52,9 @@ def rows_in(partition: Partition, table: Table) -> Sql:
     It uses plain comparisons, so that Spark and a metastore can skip the other partitions.
     """
     if partition.is_null:
-        columns = [table.plain_column(part.column) for part in partition.parts]
-        texts = [column for column in columns if column.kind is Kind.TEXT]
-        # Each word gets a comparison of its own. A format may skip files for an IN by the range from its least to its
-        # greatest value, and this range would include every date.
-        words = (among(column, [word], table.zone) for column in texts for word in NULL_TEXTS)
-        return any_of(*map(is_null, columns), *words)
+        formats = ((table.plain_column(part.column), part.format) for part in partition.parts)
+        no_dates = (_is_no_date(column.spelled(), spelling) for column, spelling in formats if column.kind is Kind.TEXT)
+        return any_of(rows_with_a_null(partition, table), *no_dates)
     tests = []
     for part in partition.parts:
         column = table.plain_column(part.column)
@@ -63,17 +69,48 @@ def rows_in(partition: Partition, table: Table) -> Sql:
     return all_of(*tests)
 
 
+def rows_with_a_null(partition: Partition, table: Table) -> Sql:
+    """SQL that is true for the rows that have a null, or a word such as `NULL`, in one of the partition's columns."""
+    columns = [table.plain_column(part.column) for part in partition.parts]
+    texts = [column for column in columns if column.kind is Kind.TEXT]
+    # Each word gets a comparison of its own. A format may skip files for an IN by the range from its least to its
+    # greatest value, and this range would include every date.
+    words = (among(column, [word], table.zone) for column in texts for word in NULL_TEXTS)
+    return any_of(*map(is_null, columns), *words)
+
+
+def _is_no_date(text: Value, spelling: str) -> Sql:
+    """SQL that is true for text that the strftime format `spelling` gives for no date, such as `unknown`."""
+    used = set(directives(spelling))
+    if used.isdisjoint("Yy"):  # Without a year, 29 February would be judged as of 1900, which had none.
+        fits = follows_format(text.derived(STRING, "concat('2000/', {})"), f"%Y/{spelling}")
+    else:
+        fits = follows_format(text, spelling)
+    if not fits:  # SQL cannot parse this format, such as one with a week's number, so only its start is tested.
+        return sql("(ascii({}) NOT BETWEEN 48 AND 57)", text) if re.match(_STARTS_WITH_A_NUMBER, spelling) else FALSE
+    # Parsing accepts `2024-1-5`, but a run looks only for `2024-01-05`. Where all dates are equally long, the length
+    # tells the two apart.
+    if used.isdisjoint("ABz"):
+        fits = all_of(fits, sql("(length({}) = {})", text, len(datetime.max.strftime(spelling))))  # noqa: DTZ901
+    return untrue(fits)
+
+
 def folders_of(partition: Partition) -> list[str]:
     """A list with the partition's folder under a table's path, such as ["year=2024/month=01"].
 
-    For the null partition (the rows with a null in a partition column), the list has one glob for each partition
-    column, since any of them could be the null one.
+    For the null partition (the rows with a null, or with text that is no date, in a partition column), the list has one
+    glob for each partition column, since any of them could be the null one.
     """
     parts = partition.parts
     if not partition.is_null:
         return ["/".join(partition_folder(part.column, part.value) for part in parts)]
-    names = ([partition_folder(part.column, text) for text in (NULL_FOLDER, *NULL_TEXTS)] for part in parts)
-    return ["*/" * depth + f"{{{','.join(choices)}}}" for depth, choices in enumerate(names)]
+    return ["*/" * depth + f"{{{','.join(_folders_of_no_date(part))}}}" for depth, part in enumerate(parts)]
+
+
+def _folders_of_no_date(part: Partition) -> list[str]:
+    globs = [glob for start, some in _NO_DATES.items() if re.match(start, part.format) for glob in some]
+    words = [partition_folder(part.column, text) for text in (NULL_FOLDER, *NULL_TEXTS)]
+    return [*words, *(partition_folder(part.column, "") + glob for glob in globs)]
 
 
 def is_missing_here(spark: SparkSession, table_path: str, folder: str) -> bool:
