@@ -152,7 +152,7 @@ def test_the_stand_ins_for_a_regex_never_contradict_it():
         )
 
     shapes = {whole: shape_of(whole) for whole in (f"^(?:{regex(2)})$" for _ in range(500))}
-    shapes = {whole: shape for whole, shape in shapes.items() if shape.loops and shape.has_stand_ins}
+    shapes = {whole: shape for whole, shape in shapes.items() if shape.loops and shape.can_be_simplified}
     for whole, shape in shapes.items():
         patterns = [*map(in_python, (shape.narrow, whole, shape.wide))]
         for text in ("".join(pick.choices("abc", k=pick.randint(0, 5))) for _ in range(30)):

@@ -444,7 +444,7 @@ def test_soda(blocks, spark):
     assert "Imported 5 rules" in shell(imports)[0]
     append("data/orders.csv", BAD_ORDER)
     found = results("--tag", "suite:checks", status=1)
-    assert [name for name, result in found.items() if result["status"] == "failed"] == ["orders.no_refunds"]
+    assert [name for name, result in found.items() if result["status"] == "failed"] == ["orders.failed_rows.no_refunds"]
     foreign(parity)
 
 
@@ -529,4 +529,4 @@ def test_contracts(blocks, spark):
     assert "passed: 8 passed" in tried
     assert "Imported 8 rules: 8 added" in imported
     rules = {each.rule_id: each for each in load_rules("all.odcs.yaml")}
-    assert (rules["orders.total.range"].action, rules["few_totals_missing"].rule_level) == ("drop", 2)
+    assert (rules["orders.total.range"].action, rules["orders.total.few_totals_missing"].rule_level) == ("drop", 2)
