@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError
 
@@ -20,6 +21,7 @@ from airflow_dq_provider.checks.sql.row_errors import USE_JAVA
 from airflow_dq_provider.common.errors import SparkError
 from airflow_dq_provider.engine.runtime import sail as starting
 from airflow_dq_provider.engine.runtime import sail_server
+from airflow_dq_provider.engine.runtime.spark_errors import blame
 from tests.support.checking import PASSED, error, mismatches, rule
 from tests.support.commands import dqctl
 from tests.support.processes import PROGRAMS, is_alive, running, wait_for_line, wait_until
@@ -128,6 +130,27 @@ def test_a_server_that_dies_ends_the_run_at_once(project):
     server.kill()
     with pytest.raises(SparkError):
         validate([NOT_NULL], {"t": "t.parquet"}, spark=session)
+
+
+# The client's channel is closed when its server ends. The two tests below close it themselves, because killing the
+# server only rarely hits these moments.
+def test_a_channel_closed_just_before_a_request_is_a_failure_of_spark(project):
+    session = starting.start_sail({})
+    session.client._channel.close()
+    with session, pytest.raises(SparkError, match="Look at the cluster"):
+        validate([NOT_NULL], {"t": "t.parquet"}, spark=session)
+
+
+def test_a_channel_closed_during_a_scan_is_not_blamed_on_the_rule(project):
+    others = servers_of(psutil.Process())
+    session = starting.start_sail({})
+    (server,) = servers_of(psutil.Process()) - others
+    with ThreadPoolExecutor(1) as pool, session:
+        run = pool.submit(session.sql("SELECT sum(id % 7) FROM range(1000000000000)").collect)
+        wait_until(lambda: sum(server.cpu_times()[:2]) > 1, 60)
+        session.client._channel.close()
+        with pytest.raises(SparkError, match="Look at the cluster"):
+            blame(run.exception(60))
 
 
 def test_the_commands_need_no_java(project, monkeypatch):

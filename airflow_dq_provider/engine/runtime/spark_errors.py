@@ -19,7 +19,7 @@ _SPARK_ITSELF = re.compile(
     r"ExecutorLostFailure|OutOfMemoryError|FetchFailed|No space left on device|SparkContext (?:was|has been) shut ?down"
     r"|stopped SparkContext|Job \d+ cancelled|SPARK_JOB_CANCELLED|OPERATION_CANCELED|TaskResultLost"
     r"|Master removed our application|Py4JNetworkError|Py4JError|ConnectionRefusedError|RetriesExceeded"
-    r"|RETRIES_EXCEEDED|on closed channel|NO_ACTIVE_SESSION|StatusCode\.UNAVAILABLE|INVALID_HANDLE"
+    r"|RETRIES_EXCEEDED|on closed channel|Channel closed(?=!)|NO_ACTIVE_SESSION|StatusCode\.UNAVAILABLE|INVALID_HANDLE"
 )
 _UNREADABLE = re.compile(r"FAILED_READ_FILE[.\w]*|CANNOT_READ_FILE_FOOTER|FileNotFoundException")
 # Finds the name of a Spark error, such as [CAST_INVALID_INPUT]. It must come right after an exception's class, because
@@ -97,7 +97,9 @@ def blame(error: Exception) -> RuleError:
 
 
 def is_from_spark(error: Exception) -> bool:
-    return type(error).__module__.startswith(("pyspark", "py4j"))
+    # If a Connect client is closed while it sends a request, PySpark passes on gRPC's plain ValueError.
+    is_from_grpc = isinstance(error, ValueError) and str(error).startswith("Cannot invoke RPC")
+    return is_from_grpc or type(error).__module__.startswith(("pyspark", "py4j"))
 
 
 def setup_fault(error: Exception) -> str | None:
