@@ -32,8 +32,9 @@ from airflow_dq_provider.store.tables import dq_results, dq_runs
 _FURTHEST_FUTURE = timedelta(days=1)
 _RUNS_LOOKED_BACK = timedelta(days=31)
 # A rule may run on several sources, such as one table with `region=eu` and with `region=us`. The source with the rule's
-# newest data is always reported, and any other only if the rule failed on it within this time. Otherwise a source that
-# is no longer checked would show as failing for ever.
+# newest data is always reported. Another is reported if the rule, or a built-in check such as `orders:empty`, failed or
+# had an error there within this time. Without the limit, a source that is no longer checked would show as failing for
+# ever.
 _SOURCES_LOOKED_BACK = timedelta(days=40)
 _SOURCES_IN_A_QUERY = 5000
 # Up to this many rules are looked up one by one in a run. For more, reading all of the run's results is faster.

@@ -88,8 +88,9 @@ class RowComparison(Allowance, Conditional):
 
     @property
     def judged_columns(self) -> list[str]:
-        # If a path such as `items[].price` were returned here, the check would count array elements. Returning no
-        # column makes it compare whole rows, with such a path as one list of prices for each row.
+        # The base class returns `column_list`, and its method `rows` then counts array elements if that list has a path
+        # such as `items[].price`. This check compares whole rows, with such a path as one list of prices for each row,
+        # so it returns no column.
         return []
 
 

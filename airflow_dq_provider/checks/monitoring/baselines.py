@@ -26,8 +26,8 @@ _FEWEST_SLICES = 5  # A forecast needs this many earlier partitions or runs, unl
 class Slice(NamedTuple):
     """One earlier partition or run, with the summary (profile) of its data."""
 
-    # How many periods, such as days, this slice (a partition or run) lies before the one that is being checked. It is
-    # negative for a later slice.
+    # How many periods, such as days, this slice lies before the one that is being checked. It can be negative when an
+    # old date is checked again, because the history may then hold a later slice that a user accepted as normal.
     age: int
     moment: datetime
     profile: Profile
