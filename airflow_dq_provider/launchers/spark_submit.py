@@ -222,9 +222,11 @@ class DQSparkSubmitHook(SparkSubmitHook):
         # `on_kill` can run twice at once: when Airflow kills the task, and when `spark-submit` ends. The lock makes the
         # second call wait, so that it cannot cut short the first call's request to stop the remote driver.
         with self._stopping:
-            if self._submit_sp and self._submit_sp.poll() is None:
-                self._kill_remote_driver()
-            self._processes.end()
+            try:
+                if self._submit_sp and self._submit_sp.poll() is None:
+                    self._kill_remote_driver()
+            finally:
+                self._processes.end()
 
     def _submit_from(self, folder: Path) -> None:
         """Run `spark-submit` in `folder`, because tasks that shared a folder would contend for Spark's metastore_db."""
@@ -255,17 +257,20 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def _noting_submission(self, line: str) -> str:
         """Return a line of `spark-submit`'s log unchanged, saving the driver's `namespace:pod` id if the line has it.
 
-        The id is needed to kill the driver on Kubernetes. Airflow's SparkSubmitHook looks for the id too, but finds it
-        only if the namespace is called `spark`.
+        The id is needed to kill the driver on Kubernetes. Airflow's SparkSubmitHook looks for the pod too, but finds
+        the id only if the namespace is called `spark`, and keeps it in a field whose name differs between releases.
         """
-        if not self.ships_secrets and (found := re.search(r"submission ID ([a-z0-9-]+:[a-z0-9.-]*[a-z0-9])", line)):
+        if not (self._is_kubernetes and self._driver_is_remote):
+            return line
+        if found := re.search(r"submission ID ([a-z0-9-]+:[a-z0-9.-]*[a-z0-9])", line):
             self._submission_id = found[1]
+        elif not self._submission_id and (found := re.search(r"pod name: ([a-z0-9.-]*[a-z0-9])", line)):
+            namespace = self._connection["namespace"] or self._secret.get("spark.kubernetes.namespace", "default")
+            self._submission_id = f"{namespace}:{found[1]}"
         return line
 
     def _kill_remote_driver(self) -> None:
-        pod = self._kubernetes_driver_pod
-        namespace = self._connection["namespace"] or self._secret.get("spark.kubernetes.namespace", "default")
-        application = self._yarn_application_id or self._submission_id or (pod and f"{namespace}:{pod}")
+        application = self._yarn_application_id or self._submission_id
         if not application:
             return
         self.log.warning("Stopping %s. If it is still running afterwards, stop it on the cluster.", application)

@@ -332,12 +332,14 @@ def stopped(task, task_log, once_logged):
 
 
 @pytest.mark.slow
-def test_a_pod_is_deleted_on_the_connections_master(cluster, server_store, config, kubernetes, task_log):
+@pytest.mark.parametrize(
+    "printed", ["Waiting for application dq with submission ID dq:dq-1a-driver to finish...", "pod name: dq-1a-driver"]
+)
+def test_a_pod_is_deleted_on_the_connections_master(cluster, server_store, config, kubernetes, task_log, printed):
     config.write_text(
         "spark_options: {spark.kubernetes.context: prod, spark.kubernetes.authenticate.submission.oauthToken: t}"
     )
     cluster.add_defaults("")
-    printed = "Waiting for application dq with submission ID dq:dq-1a-driver to finish..."
     task = cluster.task(kubernetes, "cluster", config=config)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PRINT", printed)
@@ -347,6 +349,18 @@ def test_a_pod_is_deleted_on_the_connections_master(cluster, server_store, confi
     assert arguments[:4] == ["--kill", "dq:dq-1a-driver", "--master", kubernetes]
     assert "spark.kubernetes.context=prod" in arguments
     assert properties(private) == {"spark.kubernetes.authenticate.submission.oauthToken": "t"}
+
+
+@pytest.mark.slow
+def test_spark_submit_is_ended_even_if_stopping_the_remote_driver_crashes(cluster, store, monkeypatch, task_log):
+    monkeypatch.setattr(spark_submit.DQSparkSubmitHook, "_kill_remote_driver", MagicMock(side_effect=AttributeError))
+    task = cluster.task("yarn", env_vars={"PRINT": "has started", "SLEEP": "20"})
+    with task.in_background() as running:
+        wait_until(lambda: (cluster.programs / "record.json").exists() and "has started" in task_log())
+        with pytest.raises(AttributeError):
+            task.operator.on_kill()
+        with fails_to_retry("was killed"):
+            running.result()
 
 
 @pytest.mark.slow

@@ -22,7 +22,12 @@ TYPES_THAT_SAIL_LACKS = ("collated", "geometry")
 
 def needing_only_spark(*modules):
     found = (each for module in modules for name, each in vars(module).items() if name.startswith("test_"))
-    return [each for each in found if each.__code__.co_varnames[: each.__code__.co_argcount] == ("spark",)]
+    tests = [each for each in found if each.__code__.co_varnames[: each.__code__.co_argcount] == ("spark",)]
+    # A test that is skipped on Spark, as when its data is missing, must be skipped on Sail too.
+    return [
+        pytest.param(test, marks=[mark for mark in getattr(test, "pytestmark", ()) if mark.name == "skipif"])
+        for test in tests
+    ]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -86,6 +86,9 @@ def test_with_uv_and_the_newest_releases_the_dag_passes_as_init_says_to_run_it(w
     shell = shell_of(tmp_path / "env")
     shell(new_project(shell))
     assert_the_starter_passed(shell)
+    # Submitting and stopping a job use private fields of Airflow's Spark hook, which any release may rename.
+    uv_install(tmp_path / "env", f"{wheel}[kubernetes,postgres]")
+    assert_tests_pass_in(tmp_path / "env", "tests/airflow_side/test_submit_command.py")
 
 
 def test_with_pip_and_constraints_another_pyspark_is_refused_and_the_remedy_works(git_url, tmp_path):
