@@ -19,10 +19,12 @@ demo: java $(READY)
 ui: java $(READY)
 	$(BIN)/python -m demo.run_ui .demo/ui $(PORT)
 
-test: java servers lint test-clouds
+# The linters and the clouds' tests each use one core and an environment of their own, so they run side by side.
+test:
+	$(MAKE) --jobs 2 lint test-clouds
 	$(PYTEST)
 
-test-clouds: java servers $(CLOUDS)/.ready
+test-clouds: servers $(CLOUDS)/.ready
 	$(CLOUDS)/bin/python -m pytest tests/clouds
 
 test-quick: java lint
@@ -56,7 +58,8 @@ lock: $(UV)
 java:
 	@.ci/require "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" default-jre-headless "Java 17 or later"
 
-servers: $(UV)
+# Java comes first, because two runs of apt-get cannot install at the same time.
+servers: java $(UV)
 	@.ci/require "/usr/lib/postgresql/*/bin/postgres" postgresql "PostgreSQL"
 	@.ci/require /usr/share/java/postgresql.jar libpostgresql-jdbc-java "PostgreSQL's JDBC driver"
 	@.ci/require /usr/sbin/mariadbd mariadb-server "MariaDB"
