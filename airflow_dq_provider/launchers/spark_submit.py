@@ -134,6 +134,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
         mode = {**self._secret, **self._conf}.get("spark.submit.deployMode")
         self._connection["deploy_mode"] = self._connection["deploy_mode"] or mode or "client"
         self._driver_is_remote = self._connection["deploy_mode"] == "cluster"
+        self._driver_is_a_pod = self._driver_is_remote and self._is_kubernetes
         if self._driver_is_remote and not (self._is_yarn or self._is_kubernetes):
             raise UsageError("Spark runs Python in cluster mode only on YARN and Kubernetes. Use deploy mode client.")
         self._binary = self._find_binary(options.get("spark_binary"))
@@ -152,7 +153,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
         In cluster mode on Kubernetes it does not, because the file would stay behind in the bucket to which Spark
         uploads.
         """
-        return not (self._is_kubernetes and self._driver_is_remote)
+        return not self._driver_is_a_pod
 
     def run_spec(
         self, spec: JobSpec, secrets: Mapping[str, str], settings: Settings, command: Sequence[str] = ()
@@ -257,10 +258,11 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def _noting_submission(self, line: str) -> str:
         """Return a line of `spark-submit`'s log unchanged, saving the driver's `namespace:pod` id if the line has it.
 
-        The id is needed to kill the driver on Kubernetes. Airflow's SparkSubmitHook looks for the pod too, but finds
-        the id only if the namespace is called `spark`, and keeps it in a field whose name differs between releases.
+        The id is needed to kill the driver on Kubernetes. Airflow's SparkSubmitHook reads these lines too, but it
+        finds the id only if the namespace is called `spark`, and it keeps the pod's name in a private field that
+        differs between releases.
         """
-        if not (self._is_kubernetes and self._driver_is_remote):
+        if not self._driver_is_a_pod:
             return line
         if found := re.search(r"submission ID ([a-z0-9-]+:[a-z0-9.-]*[a-z0-9])", line):
             self._submission_id = found[1]
@@ -350,7 +352,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
             conf["spark.yarn.maxAppAttempts"] = "1"  # YARN must not restart a failed driver. Retries are Airflow's job.
             # YARN must delete its staging folder when the job ends, because the file of secrets is in it.
             conf["spark.yarn.preserve.staging.files"] = "false"
-        if self._driver_is_remote and self._is_kubernetes:
+        if self._driver_is_a_pod:
             conf["spark.kubernetes.submission.waitAppCompletion"] = "true"
         prefix = "spark.yarn.appMasterEnv" if self._is_yarn else "spark.kubernetes.driverEnv"
         if self._driver_is_remote and self._dependencies:
