@@ -48,6 +48,13 @@ def servers_of(parent):
     return {each for each in parent.children() if is_alive(each) and sail_server.__file__ in each.cmdline()}
 
 
+def new_session_and_server():
+    others = servers_of(psutil.Process())
+    session = starting.start_sail({})
+    (server,) = servers_of(psutil.Process()) - others
+    return session, server
+
+
 @contextmanager
 def listening_server():
     """Start the Sail server script, and give its process and port at the stage where it waits for its one client."""
@@ -124,9 +131,7 @@ def test_the_server_ends_at_the_time_limit(project):
 
 
 def test_a_server_that_dies_ends_the_run_at_once(project):
-    others = servers_of(psutil.Process())
-    session = starting.start_sail({})
-    (server,) = servers_of(psutil.Process()) - others
+    session, server = new_session_and_server()
     server.kill()
     with pytest.raises(SparkError):
         validate([NOT_NULL], {"t": "t.parquet"}, spark=session)
@@ -142,9 +147,7 @@ def test_a_channel_closed_just_before_a_request_is_a_failure_of_spark(project):
 
 
 def test_a_channel_closed_during_a_scan_is_not_blamed_on_the_rule(project):
-    others = servers_of(psutil.Process())
-    session = starting.start_sail({})
-    (server,) = servers_of(psutil.Process()) - others
+    session, server = new_session_and_server()
     with ThreadPoolExecutor(1) as pool, session:
         run = pool.submit(session.sql("SELECT sum(id % 7) FROM range(1000000000000)").collect)
         wait_until(lambda: sum(server.cpu_times()[:2]) > 1, 60)
